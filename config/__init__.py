@@ -1,0 +1,1 @@
+"""The shipped YAML presets, installed as ``marl.presets``."""

@@ -1,0 +1,3 @@
+"""Cooperative multi-agent reinforcement learning."""
+
+__version__ = "0.1.0"

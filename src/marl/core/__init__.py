@@ -1,0 +1,1 @@
+"""Vocabulary that every other folder shares. Importing it does not import torch."""

@@ -1,0 +1,1 @@
+"""From presets, files and the command line to validated settings."""

@@ -1,0 +1,109 @@
+"""What an environment shows and accepts."""
+
+from dataclasses import asdict, dataclass
+from math import prod
+from typing import Any, Literal, Self
+
+
+@dataclass(frozen=True)
+class Sensor:
+    """One named array of an agent's observation, or of the global state.
+
+    The name is also the array's field in a batch. It starts with ``obs`` or ``state``; by
+    convention all flat readings are joined into one vector sensor of exactly that name.
+
+    Shapes by kind: ``vector`` is ``(size,)``; ``image`` is ``(height, width, channels)``;
+    ``entities`` is ``(most, size)``, where an all-zero row is padding. Bytes span 0 to 255.
+    """
+
+    name: str
+    shape: tuple[int, ...]
+    kind: Literal["vector", "image", "entities"] = "vector"
+    dtype: Literal["float32", "uint8"] = "float32"
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "shape", tuple(int(size) for size in self.shape))
+        rank = {"vector": 1, "entities": 2, "image": 3}[self.kind]
+        if len(self.shape) != rank:
+            raise ValueError(
+                f"Sensor '{self.name}' of kind '{self.kind}' needs {rank} axes, not {self.shape}."
+            )
+
+
+@dataclass(frozen=True)
+class ActionSpec:
+    """An action is one choice per discrete branch, plus ``continuous`` numbers in [-1, 1]."""
+
+    branches: tuple[int, ...] = ()
+    continuous: int = 0
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "branches", tuple(int(size) for size in self.branches))
+        object.__setattr__(self, "continuous", int(self.continuous))
+
+    @property
+    def n_choices(self) -> int:
+        """The width of an action mask: the branches laid side by side."""
+        return sum(self.branches)
+
+    @property
+    def n_joint(self) -> int:
+        """The number of ways to choose in every branch at once."""
+        return prod(self.branches)
+
+    @property
+    def kind(self) -> Literal["discrete", "branched", "continuous", "mixed"]:
+        if self.continuous:
+            return "mixed" if self.branches else "continuous"
+        return "branched" if len(self.branches) > 1 else "discrete"
+
+
+@dataclass(frozen=True)
+class EnvSpec:
+    """One team's sizes. Unequal agents are padded to the largest.
+
+    With no ``state`` sensors, the state is the agents' observations joined, and is not stored.
+    """
+
+    n_agents: int
+    sensors: tuple[Sensor, ...]
+    actions: ActionSpec
+    state: tuple[Sensor, ...] = ()
+
+    def __post_init__(self) -> None:
+        for prefix, sensors in (("obs", self.sensors), ("state", self.state)):
+            names = [sensor.name for sensor in sensors]
+            if len(set(names)) < len(names) or not all(n.startswith(prefix) for n in names):
+                raise ValueError(f"Sensor names must differ and start with '{prefix}': {names}.")
+
+    def view_layout(self) -> dict[str, tuple[tuple[int, ...], str]]:
+        """Shape and dtype of each array that one team shows at one step."""
+        team = (self.n_agents,)
+        return {
+            **{sensor.name: (team + sensor.shape, sensor.dtype) for sensor in self.sensors},
+            **{sensor.name: (sensor.shape, sensor.dtype) for sensor in self.state},
+            "avail_actions": ((*team, self.actions.n_choices), "bool"),
+            "alive": (team, "bool"),
+            "acts": (team, "bool"),
+        }
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        return cls(
+            n_agents=data["n_agents"],
+            sensors=tuple(Sensor(**sensor) for sensor in data["sensors"]),
+            actions=ActionSpec(**data["actions"]),
+            state=tuple(Sensor(**sensor) for sensor in data["state"]),
+        )
+
+    def __str__(self) -> str:
+        shown = [f"{s.name} {'x'.join(map(str, s.shape))}" for s in self.sensors + self.state]
+        actions = ["x".join(map(str, self.actions.branches)) + " discrete"]
+        actions = actions if self.actions.branches else []
+        if self.actions.continuous:
+            actions.append(f"{self.actions.continuous} continuous")
+        agents = f"{self.n_agents} agent{'s' if self.n_agents > 1 else ''}"
+        return f"{agents}, {', '.join(shown)}, {' and '.join(actions)} actions"

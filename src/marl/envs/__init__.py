@@ -1,0 +1,1 @@
+"""The environment contract, adapters and built-in tasks. NumPy only."""

@@ -1,0 +1,1 @@
+"""Building a run from its settings, the training loop, and its reports."""

@@ -1,0 +1,1 @@
+"""Losses and updates, and the feeds that bring them data."""

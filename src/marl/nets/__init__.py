@@ -1,0 +1,1 @@
+"""Encoders, agent networks, mixers and critics."""

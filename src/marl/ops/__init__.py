@@ -1,0 +1,1 @@
+"""Pure mathematics and compiled kernels."""

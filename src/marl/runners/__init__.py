@@ -1,0 +1,1 @@
+"""Collection: playing a controller in an environment."""
