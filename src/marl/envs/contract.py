@@ -5,14 +5,15 @@ every slot that has something to report. Shapes use R for rows and A for agents.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import TracebackType
-from typing import NamedTuple, Self
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
+from marl.core.errors import SettingError
 from marl.core.seeding import EpisodeSeeds
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
@@ -81,6 +82,15 @@ class EnvSettings:
         return None
 
 
+class RowPolicy(Protocol):
+    """A trained team that an environment can play by itself. It keeps its own memory per slot."""
+
+    spec: EnvSpec
+
+    def answer(self, rows: Rows) -> Actions:
+        """Actions for the rows that await them."""
+
+
 @dataclass(frozen=True)
 class EnvContext:
     """What a run tells an environment, beside its own settings."""
@@ -88,6 +98,7 @@ class EnvContext:
     n_copies: int = 1  # simulators to start; each may hold several slots
     seed: int = 0  # for simulators that take one seed at launch; episodes get theirs in reset
     log_dir: Path | None = None  # for simulators' own logs; create it when first needed
+    load_policy: Callable[[Path], RowPolicy] | None = None  # from a checkpoint, for other teams
 
 
 class Environment(ABC):
@@ -114,6 +125,10 @@ class Environment(ABC):
 
     def set_testing(self, testing: bool) -> None:  # noqa: B027
         """Say whether the coming steps are a test, for simulators that then run differently."""
+
+    def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        """Change the task's named numbers, as a curriculum does."""
+        raise SettingError("env_parameters", "this environment takes no parameters.")
 
     def snapshot(self) -> State | None:
         """All that ``restore`` needs to go on exactly from here, or None if that can't be done."""
