@@ -1,0 +1,14 @@
+# A one-step game for two. Games: nonmonotonic, climbing, penalty.
+env: matrix
+env_args:
+  game: nonmonotonic
+
+batch_size_run: 8
+t_max: 10000
+test_interval: 1000
+test_nepisode: 8
+log_interval: 1000
+
+# Uniform exploration throughout, so that the result shows what a mixer can represent.
+epsilon_start: 1.0
+epsilon_finish: 1.0
