@@ -5,8 +5,7 @@ import numpy as np
 from marl.core.seeding import EpisodeSeeds
 from marl.envs.contract import Actions, EnvContext
 from marl.envs.skirmish import Skirmish, SkirmishSettings
-from marl.envs.skirmish.rules import EAST, FIRST_TARGET, STOP
-from marl.envs.skirmish.sight import OWN_FEATURES, SEEN_FEATURES
+from marl.envs.skirmish.rules import EAST, FIRST_TARGET, OWN_FEATURES, SEEN_FEATURES, STOP
 
 DISTANCE, HEALTH = 2, 5
 

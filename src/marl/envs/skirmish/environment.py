@@ -11,8 +11,17 @@ from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.envs.skirmish.maps import load_roster, map_names, unit_kinds
-from marl.envs.skirmish.rules import ARENA, FIRST_TARGET, NOBODY, Field, deploy, fight
-from marl.envs.skirmish.sight import OWN_FEATURES, SEEN_FEATURES, look
+from marl.envs.skirmish.rules import (
+    ARENA,
+    FIRST_TARGET,
+    NOBODY,
+    OWN_FEATURES,
+    SEEN_FEATURES,
+    Field,
+    deploy,
+    fight,
+    look,
+)
 from marl.envs.toolkit.arrays import ArrayEnvironment
 from marl.envs.toolkit.canvas import BLUE, FAINT, GREEN, INK, RED, Canvas
 

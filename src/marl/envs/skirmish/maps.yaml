@@ -4,7 +4,7 @@ units:
   marine: {health: 45, power: 4.5, range: 6, speed: 1.0, rank: 0}
   marauder: {health: 100, power: 7, range: 6, speed: 1.0, rank: 0}
   medic: {health: 80, power: 4, range: 6, speed: 1.0, rank: 1, heals: true}
-  stalker: {health: 80, power: 8, range: 6, speed: 1.0, rank: 1}
+  stalker: {health: 80, power: 8, range: 6, speed: 1.0, rank: 0}
   zealot: {health: 100, power: 10, range: 1, speed: 1.25, rank: 0}
 
 maps:
