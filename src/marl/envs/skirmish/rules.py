@@ -187,8 +187,8 @@ def look(
     An agent's observation, with K numbers for a unit's kind:
 
     - itself: x, y, health, kind;
-    - each enemy, then each other agent: 1, whether it can be targeted, distance, east, north, health,
-      kind. All are zero for a unit that is dead or out of sight.
+    - each enemy, then each other agent: 1, whether it can be targeted, distance, east, north,
+      health, kind. All are zero for a unit that is dead or out of sight.
 
     The state is x, y, health and kind of every living unit. Health is a share of the unit's full
     health, x and y span [-1, 1], and the other lengths are shares of the sight range.
