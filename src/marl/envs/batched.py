@@ -1,70 +1,55 @@
-"""Copies of a single-team environment, stepped one after another in this process."""
+"""Copies of a single-team environment as one batch."""
 
+from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import ExitStack
-from numbers import Real
-from typing import Any
 
 import numpy as np
 
-from marl.core.errors import EnvError
+from marl.core.errors import CheckpointError
 from marl.core.stateful import State
+from marl.envs.board import Board
 from marl.envs.contract import Actions, View
+from marl.envs.copies import Copies
 from marl.envs.lockstep import LockstepEnvironment, Outcomes
-from marl.envs.team import Observation, TeamEnv
+from marl.envs.team import TeamEnv
+from marl.envs.wrappers import Filmed
 
 
-class Batched(LockstepEnvironment):
-    """Gives ``TeamEnv`` copies the rows contract.
+class TeamBatch(LockstepEnvironment):
+    """Gives ``TeamEnv`` copies the rows contract, wherever they run.
 
     A snapshot is each open episode's seed and actions, which ``restore`` plays again.
     """
 
-    def __init__(self, make: Callable[[], TeamEnv], n_copies: int) -> None:
-        with ExitStack() as opened:
-            self.copies: list[TeamEnv] = []
-            for _ in range(n_copies):
-                self.copies.append(make())
-                opened.callback(self.copies[-1].close)
-            self._opened = opened.pop_all()
-        super().__init__(self.copies[0].spec, n_copies)
-        self._view = {
-            name: np.zeros((n_copies, *shape), dtype)
-            for name, (shape, dtype) in self.spec.view_layout().items()
-        }
-        self._info: list[Mapping[str, Any]] = [{}] * n_copies
-        self._episode_seeds = [0] * n_copies
-        self._played: list[list[Actions]] = [[] for _ in range(n_copies)]
+    def __init__(self, board: Board) -> None:
+        super().__init__(board.spec, board.n_slots)
+        self.board = board
+        self._info: Mapping[int, Mapping[str, float]] = {}
+        self._episode_seeds = [0] * self.n_slots
+        self._played: list[list[Actions]] = [[] for _ in range(self.n_slots)]
+
+    @abstractmethod
+    def reset_copies(self, slots: list[int], seeds: list[int]) -> None:
+        """Have these copies show an episode's start on the board."""
+
+    @abstractmethod
+    def step_copies(self, slots: list[int]) -> Mapping[int, Mapping[str, float]]:
+        """Have these copies play the board's actions. Returns the info of those that end."""
 
     def restart(self, slots: np.ndarray, seeds: np.ndarray) -> None:
         for slot, seed in zip(slots.tolist(), seeds.tolist(), strict=True):
             self._episode_seeds[slot], self._played[slot] = seed, []
-            self._show(slot, self.copies[slot].reset(seed))
+        self.reset_copies(slots.tolist(), seeds.tolist())
 
     def advance(self, actions: Actions) -> Outcomes:
-        rewards = np.zeros((self.n_slots, self.spec.n_agents), np.float32)
-        team_reward = np.zeros(self.n_slots, np.float32)
-        terminated, truncated = np.zeros((2, self.n_slots), bool)
-        for slot, copy in enumerate(self.copies):
-            own = Actions(actions.discrete[slot].copy(), actions.continuous[slot].copy())
-            self._played[slot].append(own)
-            observation, outcome = copy.step(own)
-            self._show(slot, observation)
-            if outcome.rewards is not None:
-                _write(rewards, slot, outcome.rewards, "rewards")
-            team_reward[slot] = outcome.team_reward
-            terminated[slot], truncated[slot] = outcome.terminated, outcome.truncated
-            self._info[slot] = outcome.info
-        return Outcomes(rewards, team_reward, terminated, truncated)
+        self._play(self._every_slot, actions)
+        return self.board.outcomes()
 
     def observe(self, slots: np.ndarray) -> View:
-        return {name: array[slots] for name, array in self._view.items()}
+        return self.board.view(slots)
 
     def final_info(self, slots: np.ndarray) -> Sequence[Mapping[str, float]]:
-        return [
-            {str(k): float(v) for k, v in self._info[slot].items() if isinstance(v, Real | np.bool)}
-            for slot in slots
-        ]
+        return [self._info[slot] for slot in slots.tolist()]
 
     def world(self) -> State:
         return {
@@ -74,50 +59,53 @@ class Batched(LockstepEnvironment):
         }
 
     def load_world(self, world: State) -> None:
-        self.restart(np.arange(self.n_slots), np.array(world["seeds"]))
-        for slot, copy in enumerate(self.copies):
-            for parts in zip(world["discrete"][slot], world["continuous"][slot], strict=True):
-                self._played[slot].append(Actions(*parts))
-                observation, outcome = copy.step(Actions(*parts))
-                self._show(slot, observation)
-                if outcome.terminated or outcome.truncated:
-                    break  # it ignores its seed; stepping past the end is not safe
+        if len(world["seeds"]) != self.n_slots:
+            raise CheckpointError(
+                f"The snapshot holds {len(world['seeds'])} environments, not {self.n_slots}."
+            )
+        self.restart(self._every_slot, np.array(world["seeds"]))
+        lengths = np.array([len(played) for played in world["discrete"]])
+        for t in range(lengths.max()):
+            slots = (lengths > t).nonzero()[0]
+            if not len(slots):
+                break
+            parts = (np.array([world[part][slot][t] for slot in slots]) for part in Actions._fields)
+            self._play(slots, Actions(*parts))
+            # Only an environment that ignores its seed ends here, and it can't be stepped on.
+            ended = np.array(list(self._info), np.int64)
+            lengths[ended] = 0
+            self.restart(ended, np.array(world["seeds"])[ended])
+
+    def _play(self, slots: np.ndarray, actions: Actions) -> None:
+        self.board.post(slots, actions)
+        for slot in slots.tolist():
+            self._played[slot].append(self.board.actions(slot))
+        self._info = self.step_copies(slots.tolist())
+
+
+class Batched(TeamBatch):
+    """Steps the copies one after another in this process."""
+
+    def __init__(self, make: Callable[[], TeamEnv], n_copies: int) -> None:
+        self.copies = Copies(make, range(n_copies))
+        super().__init__(Board(self.copies.spec, n_copies))
+
+    def reset_copies(self, slots: list[int], seeds: list[int]) -> None:
+        self.copies.reset(self.board, slots, seeds)
+
+    def step_copies(self, slots: list[int]) -> Mapping[int, Mapping[str, float]]:
+        return self.copies.step(self.board, slots)
+
+    def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        self.copies.set_parameters(parameters)
 
     def render(self, slot: int) -> np.ndarray | None:
-        return self.copies[slot].render()
+        return self.copies.envs[slot].render()
+
+    def film(self, slot: int, show: Callable[[np.ndarray], None]) -> bool:
+        """From now on, hand ``show`` every frame of ``slot``: repeated and last steps too."""
+        self.copies.envs[slot] = Filmed.inside(self.copies.envs[slot], show)
+        return True
 
     def close(self) -> None:
-        self._opened.close()
-
-    def _show(self, slot: int, observation: Observation) -> None:
-        view = self._view
-        for sensors, given in (
-            (self.spec.sensors, observation.obs),
-            (self.spec.state, observation.state),
-        ):
-            for sensor in sensors:
-                reading = given.get(sensor.name) if isinstance(given, Mapping) else given
-                _write(view[sensor.name], slot, reading, sensor.name)
-        for name, mask in (
-            ("avail_actions", observation.avail_actions),
-            ("alive", observation.alive),
-            ("acts", observation.acts),
-        ):
-            if mask is None:
-                view[name][slot] = True
-            else:
-                _write(view[name], slot, mask, name)
-        view["acts"][slot] &= view["alive"][slot]
-
-
-def _write(array: np.ndarray, slot: int, value: Any, name: str) -> None:
-    """Store ``value`` in a slot. NumPy would broadcast a wrong shape without a word."""
-    expected = array.shape[1:]
-    try:
-        given = None if value is None else np.asarray(value)
-    except ValueError as error:
-        raise EnvError(f"The environment's '{name}' is ragged; expected {expected}.") from error
-    if given is None or given.shape != expected:
-        shown = "is missing" if given is None else f"has shape {given.shape}"
-        raise EnvError(f"The environment's '{name}' {shown}, but its spec says {expected}.")
-    array[slot] = given
+        self.copies.close()

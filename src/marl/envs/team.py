@@ -1,14 +1,16 @@
 """The simplest way to write an environment: one team, one episode at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from marl.core.specs import EnvSpec
+from marl.core.errors import EnvError, SettingError
+from marl.core.specs import EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvSettings
 
 
@@ -55,5 +57,43 @@ class TeamEnv(ABC):
         """A picture, ``[height, width, 3]`` uint8, if one can be drawn."""
         return None
 
+    def set_parameters(self, parameters: Mapping[str, float]) -> None:
+        """Change the task's named numbers, as a curriculum does."""
+        raise SettingError("env_parameters", "this environment takes no parameters.")
+
     def close(self) -> None:  # noqa: B027
         """Release whatever the environment holds."""
+
+
+def checked(value: Any, shape: tuple[int, ...], name: str) -> np.ndarray:
+    """``value`` as numbers of ``shape``. NumPy would broadcast a wrong shape without a word."""
+    try:
+        array = np.asarray(value)
+    except ValueError as error:
+        raise EnvError(f"The environment's '{name}' is ragged; expected {shape}.") from error
+    if value is None or array.shape != shape:
+        shown = "is missing" if value is None else f"has shape {array.shape}"
+        raise EnvError(f"The environment's '{name}' {shown}, but its spec says {shape}.")
+    if array.dtype.kind not in "biuf":
+        raise EnvError(f"The environment's '{name}' must hold numbers, not {array.dtype}.")
+    return array
+
+
+def readings(
+    given: Any, sensors: Sequence[Sensor], lead: tuple[int, ...] = ()
+) -> dict[str, np.ndarray]:
+    """An ``Observation``'s ``obs`` or ``state``, as an array ``[*lead, ...]`` per sensor."""
+    by_name = given if isinstance(given, Mapping) else {s.name: given for s in sensors[:1]}
+    return {s.name: checked(by_name.get(s.name), lead + s.shape, s.name) for s in sensors}
+
+
+def numbers_in(info: Any) -> dict[str, float]:
+    """The entries of ``info`` that can be logged. A list of one per agent is averaged."""
+    found: dict[str, list[float]] = {}
+    for entries in info if isinstance(info, list | tuple) else [info]:
+        for key, value in entries.items() if isinstance(entries, Mapping) else ():
+            is_array = isinstance(value, np.ndarray | np.generic)
+            number = value.item() if is_array and value.size == 1 else value
+            if isinstance(number, Real):
+                found.setdefault(str(key), []).append(float(number))
+    return {key: sum(values) / len(values) for key, values in found.items()}

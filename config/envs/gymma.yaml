@@ -1,0 +1,2 @@
+# EPyMARL's name for env=gym.
+extends: gym

@@ -1,0 +1,146 @@
+"""Gymnasium action spaces as discrete branches plus continuous numbers in [-1, 1].
+
+Unequal agents are padded: the choices that an agent lacks are masked, and the continuous
+numbers that it lacks are ignored.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from itertools import zip_longest
+from typing import Any
+
+import numpy as np
+from gymnasium import spaces
+
+from marl.core.errors import EnvError
+from marl.core.specs import ActionSpec
+from marl.envs.adapters.observations import Route, unsupported
+from marl.envs.contract import Actions
+
+Decode = Callable[[np.ndarray, np.ndarray], Any]
+"""From one agent's ``[..., branches]`` and ``[..., size]`` to a member of a space."""
+
+
+class ActionWriter:
+    """Turns a team's actions into one member of each agent's space."""
+
+    def __init__(self, agent_spaces: Sequence[spaces.Space]) -> None:
+        self._agents = [_AgentActions(space) for space in agent_spaces]
+        sizes = zip_longest(*(agent.branches for agent in self._agents), fillvalue=1)
+        self.spec = ActionSpec(
+            tuple(map(max, sizes)), max(agent.continuous for agent in self._agents)
+        )
+        self._starts = np.cumsum([0, *self.spec.branches])
+        self._allowed = np.zeros((len(self._agents), self.spec.n_choices), bool)
+        self._last_choice = np.zeros((len(self._agents), len(self.spec.branches)), np.int64)
+        for index, agent in enumerate(self._agents):
+            self._last_choice[index, : len(agent.branches)] = np.array(agent.branches) - 1
+            for start, last in zip(self._starts[:-1], self._last_choice[index], strict=True):
+                self._allowed[index, start : start + last + 1] = True
+
+    def write(self, actions: Actions) -> list[Any]:
+        """One action per agent. It lies in its space even if the entry meant nothing."""
+        discrete = np.minimum(np.maximum(actions.discrete, 0), self._last_choice)
+        return [
+            agent.decode(discrete[..., index, :], actions.continuous[..., index, :])
+            for index, agent in enumerate(self._agents)
+        ]
+
+    def available(self, masks: Sequence[Any] = ()) -> np.ndarray:
+        """``[A, choices]``, from each agent's own mask or None.
+
+        A mask is flat, branch after branch, or nested as for ``Space.sample``.
+        """
+        allowed = self._allowed.copy()
+        for index, mask in enumerate(masks):
+            if mask is None:
+                continue
+            agent = self._agents[index]
+            flat = _flatten(mask, agent.space)
+            if len(flat) != sum(agent.branches):
+                raise EnvError(
+                    f"Agent {index}'s action mask has {len(flat)} entries, but its space "
+                    f"{agent.space} has {sum(agent.branches)} choices."
+                )
+            allowed[index, self._allowed[index].nonzero()[0][: len(flat)]] = flat
+        return allowed
+
+    def first_allowed(self, allowed: np.ndarray) -> np.ndarray:
+        """``[A, branches]``: what to send for agents that do not act."""
+        choices = np.zeros_like(self._last_choice)
+        for branch, mask in enumerate(np.split(allowed, self._starts[1:], axis=-1)[:-1]):
+            choices[:, branch] = mask.argmax(-1)
+        return choices
+
+
+class _AgentActions:
+    """Gives each simple space inside one agent's space its share of the columns."""
+
+    def __init__(self, space: spaces.Space) -> None:
+        self.space = space
+        self.branches: list[int] = []
+        self.continuous = 0
+        self.decode = self._decoder(space, ())
+
+    def _decoder(self, space: spaces.Space, route: Route) -> Decode:
+        if isinstance(space, spaces.Dict):
+            named = {key: self._decoder(s, (*route, key)) for key, s in space.spaces.items()}
+            return lambda *columns: {key: decode(*columns) for key, decode in named.items()}
+        if isinstance(space, spaces.Tuple):
+            ordered = [self._decoder(s, (*route, i)) for i, s in enumerate(space.spaces)]
+            return lambda *columns: tuple(decode(*columns) for decode in ordered)
+        if isinstance(space, spaces.Discrete):
+            return self._one_branch(space)
+        if isinstance(space, spaces.MultiDiscrete):
+            return self._many_branches(space, space.nvec, space.start)
+        if isinstance(space, spaces.MultiBinary):
+            return self._many_branches(space, np.full(space.shape, 2), 0)
+        if isinstance(space, spaces.Box):
+            return self._numbers(space)
+        raise unsupported("action", route, space)
+
+    def _one_branch(self, space: spaces.Discrete) -> Decode:
+        column, start = len(self.branches), int(space.start)
+        self.branches.append(int(space.n))
+
+        def decode(discrete: np.ndarray, _: np.ndarray) -> Any:
+            # Some environments insist on a plain int.
+            return start + (int(discrete[column]) if discrete.ndim == 1 else discrete[..., column])
+
+        return decode
+
+    def _many_branches(self, space: spaces.Space, sizes: np.ndarray, start: Any) -> Decode:
+        columns = slice(len(self.branches), len(self.branches) + sizes.size)
+        self.branches += sizes.ravel().tolist()
+
+        def decode(discrete: np.ndarray, _: np.ndarray) -> np.ndarray:
+            chosen = discrete[..., columns].reshape(discrete.shape[:-1] + sizes.shape)
+            return (chosen + start).astype(space.dtype)
+
+        return decode
+
+    def _numbers(self, space: spaces.Box) -> Decode:
+        columns = slice(self.continuous, self.continuous + space.low.size)
+        self.continuous = columns.stop
+        # Without a bound there is nothing to scale to: the range keeps its width of 2.
+        below, above = space.bounded_below, space.bounded_above
+        low = np.where(below, space.low, np.where(above, space.high - 2.0, -1.0)).astype(float)
+        high = np.where(above, space.high, low + 2.0).astype(float)
+        whole = not np.issubdtype(space.dtype, np.floating)
+
+        def decode(_: np.ndarray, continuous: np.ndarray) -> np.ndarray:
+            unit = continuous[..., columns].reshape(continuous.shape[:-1] + space.shape)
+            value = np.clip((high + low) / 2 + unit * (high - low) / 2, low, high)
+            return np.asarray(np.rint(value) if whole else value, space.dtype)
+
+        return decode
+
+
+def _flatten(mask: Any, space: spaces.Space | None = None) -> np.ndarray:
+    if mask is None:  # a continuous part
+        return np.zeros(0, bool)
+    if isinstance(mask, Mapping):
+        inner = space.spaces if isinstance(space, spaces.Dict) else dict.fromkeys(mask)
+        return np.concatenate([_flatten(mask.get(key), part) for key, part in inner.items()])
+    if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
+        return np.concatenate([_flatten(part) for part in mask])
+    return np.asarray(mask, bool).ravel()

@@ -1,0 +1,164 @@
+"""Gymnasium environments: a single agent, or a team whose spaces are tuples."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import gymnasium
+import numpy as np
+from gymnasium import spaces
+from gymnasium.envs.registration import EnvSpec as Registration
+
+from marl.core.errors import EnvError, SettingError, nearest
+from marl.core.settings import setting
+from marl.core.specs import EnvSpec
+from marl.envs.adapters.actions import ActionWriter
+from marl.envs.adapters.common import KeyedSettings, construct, import_module
+from marl.envs.adapters.observations import MASK_KEY, ObservationReader, mask_inside
+from marl.envs.adapters.quirks import mend, package_of
+from marl.envs.contract import Actions
+from marl.envs.team import Observation, Outcome, TeamEnv, checked
+
+_MASK_KEYS = (MASK_KEY, "action_masks", "avail_actions")
+_MASK_METHODS = ("action_masks", "get_avail_actions")
+
+
+@dataclass(frozen=True)
+class GymSettings(KeyedSettings):
+    example = "lbforaging:Foraging-8x8-2p-2f-coop-v3"
+    key: str = setting("", "A Gymnasium id, as ID or as module:ID where a module registers it.")
+    single_agent: bool = setting(
+        False, "Read tuples of observations and actions as one agent's, not as a team's."
+    )
+
+
+class GymEnv(TeamEnv):
+    Settings = GymSettings
+
+    def __init__(self, settings: GymSettings) -> None:
+        super().__init__(settings)
+        self.env = _make(settings.key, settings.kwargs)
+        seen: Any = self.env.observation_space
+        done: Any = self.env.action_space
+        self._is_team = (
+            not settings.single_agent
+            and all(isinstance(space, spaces.Tuple | list | tuple) for space in (seen, done))
+            and len(seen) == len(done)
+        )
+        self._reader = ObservationReader(self._per_agent(seen))
+        self._writer = ActionWriter(self._per_agent(done))
+        self.spec = EnvSpec(len(self._per_agent(seen)), self._reader.sensors, self._writer.spec)
+        methods = [name for name in _MASK_METHODS if self.env.has_wrapper_attr(name)]
+        self._ask_masks = self.env.get_wrapper_attr(methods[0]) if methods else None
+        self._gone = np.zeros(self.spec.n_agents, bool)
+        self._allowed = self._writer.available()
+
+    def reset(self, seed: int) -> Observation:
+        self._gone = np.zeros(self.spec.n_agents, bool)
+        return self._observation(*self.env.reset(seed=seed))
+
+    def step(self, actions: Actions) -> tuple[Observation, Outcome]:
+        if self._gone.any():
+            idle = self._writer.first_allowed(self._allowed)
+            actions = actions._replace(
+                discrete=np.where(self._gone[:, None], idle, actions.discrete)
+            )
+        chosen = self._writer.write(actions)
+        seen, reward, terminated, truncated, info = self.env.step(
+            tuple(chosen) if self._is_team else chosen[0]
+        )
+        outcome = Outcome(info=info)
+        if not self._is_team:
+            outcome.rewards = np.ravel(reward)  # type: ignore[call-overload]
+        elif np.ndim(reward):  # type: ignore[arg-type]
+            outcome.rewards = reward  # type: ignore[assignment]
+        else:
+            outcome.team_reward = float(reward)
+        self._read_endings(outcome, terminated, truncated)
+        return self._observation(seen, info), outcome
+
+    def render(self) -> np.ndarray | None:
+        # Asked for only now, so that training never pays for pictures.
+        core = self.env.unwrapped
+        if core.render_mode is None and "rgb_array" in self.env.metadata.get("render_modes", ()):
+            core.render_mode = "rgb_array"
+        if self.env.render_mode != "rgb_array":
+            return None
+        try:
+            return np.asarray(self.env.render())
+        except gymnasium.error.DependencyNotInstalled as error:
+            raise EnvError(f"'{self.settings.key}' can't be drawn: {error}") from error
+
+    def close(self) -> None:
+        self.env.close()
+
+    def _per_agent(self, value: Any) -> Sequence[Any]:
+        return value if self._is_team else [value]
+
+    def _read_endings(self, outcome: Outcome, terminated: Any, truncated: Any) -> None:
+        """Either flag may be one for all, or one per agent. The team plays until all are done."""
+        if not (np.ndim(terminated) or np.ndim(truncated)):
+            outcome.terminated, outcome.truncated = bool(terminated), bool(truncated)
+            return
+        team = self._gone.shape
+        dead, cut = (
+            checked(flag, team, name).astype(bool) if np.ndim(flag) else np.full(team, bool(flag))
+            for name, flag in (("terminated", terminated), ("truncated", truncated))
+        )
+        if (self._gone | dead).all():
+            outcome.terminated = True
+        elif (self._gone | dead | cut).all():
+            outcome.truncated, self._gone = True, self._gone | dead
+        else:
+            self._gone = self._gone | dead | cut
+
+    def _observation(self, seen: Any, info: Any) -> Observation:
+        seen = self._per_agent(seen)
+        obs = self._reader.read(seen)
+        self._allowed = self._writer.available(self._masks(seen, info))
+        alive = ~self._gone if self._gone.any() else None
+        return Observation(obs, avail_actions=self._allowed, alive=alive)
+
+    def _masks(self, seen: Sequence[Any], info: Any) -> Sequence[Any]:
+        for key in _MASK_KEYS if isinstance(info, Mapping) else ():
+            if key in info:
+                return self._one_mask_each(info[key])
+        if self._ask_masks is not None:
+            return self._one_mask_each(self._ask_masks())
+        return [mask_inside(observation) for observation in seen]
+
+    def _one_mask_each(self, given: Any) -> Sequence[Any]:
+        masks = self._per_agent(given)
+        if len(masks) != self.spec.n_agents:
+            raise EnvError(f"Got {len(masks)} action masks for {self.spec.n_agents} agents.")
+        return masks
+
+
+def _make(key: str, kwargs: Mapping[str, Any]) -> gymnasium.Env:
+    registration = _find(key)
+    # A task's own argument may share its name with one of gymnasium.make's.
+    own = {name: value for name, value in kwargs.items() if name in registration.kwargs}
+    arguments = {
+        "id": replace(registration, kwargs={**registration.kwargs, **own}),
+        "disable_env_checker": True,  # it takes a team's list of rewards for a mistake
+        **{name: value for name, value in kwargs.items() if name not in own},
+    }
+    try:
+        return mend(construct(key, gymnasium.make, arguments))
+    except (gymnasium.error.Error, ModuleNotFoundError) as error:
+        raise EnvError(f"'{key}' can't be built: {error}") from error
+
+
+def _find(key: str) -> Registration:
+    module, _, name = key.rpartition(":")
+    if name.startswith("vmas-"):
+        raise SettingError("env_args.key", f"for VMAS, use env=vmas env_args.key={name[5:]}")
+    if package := module or package_of(name):
+        import_module(package)
+    if name in gymnasium.registry:
+        return gymnasium.registry[name]
+    prefix = f"{module}:" if module else ""
+    hint = nearest(key, (prefix + known for known in gymnasium.registry))
+    if not module:
+        hint += " If a module registers it, write module:ID."
+    raise SettingError("env_args.key", f"Gymnasium knows no task '{key}'.{hint}")
