@@ -40,7 +40,7 @@ class _GridWorld(gymnasium.Wrapper, ABC):
         return seen, rewards, terminated, truncated, info
 
     @property
-    def render_mode(self) -> str:
+    def render_mode(self) -> str:  # type: ignore[override]
         return "rgb_array"
 
     def render(self) -> Any:
@@ -49,7 +49,7 @@ class _GridWorld(gymnasium.Wrapper, ABC):
 
 
 class _Foraging(_GridWorld):
-    def reset(self, **arguments: Any) -> Any:  # type: ignore[override]
+    def reset(self, **arguments: Any) -> Any:
         # New players avoid the cells where the last episode's stood, whatever the seed.
         for player in self.world.players:
             player.position = None
