@@ -1,0 +1,135 @@
+"""One Unity behaviour: its sensors and actions, and its agents' rows as arrays."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from marl.core.errors import EnvError
+from marl.core.specs import ActionSpec
+from marl.envs.contract import Actions
+from marl.envs.unity import png, wire
+
+
+@dataclass(frozen=True)
+class UnitySensor:
+    """A sensor under Unity's name, with the shape and kind that we give it."""
+
+    name: str
+    shape: tuple[int, ...]
+    kind: Literal["vector", "image", "entities"]
+    compressed: bool = False
+    channels_first: bool = False  # as sent
+
+    @classmethod
+    def declared(cls, observation: Any, channels_first: bool) -> Self:
+        name, shape = observation.name, tuple(observation.shape)
+        if len(shape) == 3:
+            shape = (*shape[1:], shape[0]) if channels_first else shape
+            return cls(
+                name, shape, "image", observation.compression_type == wire.PNG, channels_first
+            )
+        if len(shape) == 2 and wire.VARIABLE_SIZE in observation.dimension_properties:
+            return cls(name, shape, "entities")
+        return cls(name, (prod(shape),), "vector")
+
+    def read(self, observations: Sequence[Any]) -> np.ndarray:
+        """``[N, *shape]``, uint8 if compressed and float32 if not. ValueError if they differ."""
+        shape = (len(observations), *self.shape)
+        if self.compressed:
+            images = np.stack(
+                [
+                    png.decode(o.compressed_data, shape[-1], list(o.compressed_channel_mapping))
+                    for o in observations
+                ]
+            )
+            if images.shape != shape:
+                raise ValueError(f"its images are {images.shape[1:]}")
+            return images
+        chunks = [observation.float_data.data for observation in observations]
+        if wrong := set(map(len, chunks)) - {4 * prod(self.shape)}:
+            raise ValueError(f"an agent sent {wrong.pop() // 4} numbers")
+        values = np.frombuffer(b"".join(chunks), "<f4")
+        if self.channels_first:
+            return values.reshape(shape[0], shape[3], *shape[1:3]).transpose(0, 2, 3, 1)
+        return values.reshape(shape)
+
+
+@dataclass(frozen=True)
+class Behaviour:
+    """``agents`` are always ``AgentInfoProto`` rows of this behaviour, N of them."""
+
+    name: str  # Name?team=N
+    sensors: tuple[UnitySensor, ...]
+    actions: ActionSpec
+
+    @classmethod
+    def declared(cls, brain: Any, agent: Any, channels_first: bool) -> Self:
+        """Sensors are declared nowhere but in an agent's row."""
+        actions = brain.action_spec
+        return cls(
+            brain.brain_name,
+            tuple(UnitySensor.declared(seen, channels_first) for seen in agent.observations),
+            ActionSpec(tuple(actions.discrete_branch_sizes), actions.num_continuous_actions),
+        )
+
+    def is_called(self, name: str) -> bool:
+        """A name without ``?team=N`` means every team."""
+        return name in (self.name, self.name.rpartition("?team=")[0])
+
+    def readings(self, agents: Sequence[Any]) -> list[np.ndarray]:
+        """An array ``[N, ...]`` for each sensor."""
+        observations = [agent.observations for agent in agents]
+        if set(map(len, observations)) != {len(self.sensors)}:
+            raise EnvError(f"The agents of '{self.name}' do not all have the same sensors.")
+        arrays = []
+        for index, sensor in enumerate(self.sensors):
+            try:
+                array = sensor.read([seen[index] for seen in observations])
+            except (ValueError, OSError) as error:
+                raise EnvError(
+                    f"Sensor '{sensor.name}' of '{self.name}' can't be read with the shape it "
+                    f"first had, {sensor.shape}: {error}."
+                ) from error
+            if not sensor.compressed and not np.isfinite(array).all():
+                row, *place = np.argwhere(~np.isfinite(array))[0].tolist()
+                raise EnvError(
+                    f"Sensor '{sensor.name}' of '{self.name}' sent NaN or infinity "
+                    f"(agent {agents[row].id}, at index {place})."
+                )
+            arrays.append(array)
+        return arrays
+
+    def allowed(self, agents: Sequence[Any]) -> np.ndarray:
+        """``[N, choices]`` bool. Unity's mask marks what is forbidden, and may be absent."""
+        width = self.actions.n_choices
+        nothing = bytes(width)
+        masks = b"".join([agent.action_mask or nothing for agent in agents])
+        if len(masks) != len(agents) * width:
+            raise EnvError(f"An action mask of '{self.name}' does not have {width} entries.")
+        return np.frombuffer(masks, np.uint8).reshape(len(agents), width) == 0
+
+    def random_actions(self, agents: Sequence[Any], rng: np.random.Generator) -> Actions:
+        """Uniform over what each agent is allowed."""
+        allowed = self.allowed(agents)
+        scores = rng.random(allowed.shape) + allowed
+        discrete = np.zeros((len(agents), len(self.actions.branches)), np.int64)
+        start = 0
+        for branch, size in enumerate(self.actions.branches):
+            discrete[:, branch] = scores[:, start : start + size].argmax(axis=1)
+            start += size
+        return Actions(discrete, rng.uniform(-1, 1, (len(agents), self.actions.continuous)))
+
+    def write(self, actions: Actions, rl_input: Any) -> None:
+        """Add one action per deciding agent, in their order. Padding is cut off."""
+        add = rl_input.agent_actions[self.name].value.add
+        discrete = actions.discrete[:, : len(self.actions.branches)].tolist()
+        if not self.actions.continuous:
+            for choices in discrete:
+                add(discrete_actions=choices)
+            return
+        continuous = actions.continuous[:, : self.actions.continuous].astype("<f4")
+        for choices, numbers in zip(discrete, continuous, strict=True):
+            add(discrete_actions=choices, continuous_actions=numbers.tobytes())

@@ -1,0 +1,23 @@
+"""The program that ``env=unity`` starts when it has no build: a player that hosts skirmish."""
+
+import argparse
+import sys
+
+from marl.core.catalog import ENVIRONMENTS
+from marl.core.settings import Part
+from marl.envs.unity import player
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("map_name")
+    player.add_flags(parser)
+    parser.set_defaults(behaviour="Skirmish")
+    flags = parser.parse_args()
+    return player.run(
+        flags, lambda: Part.named(ENVIRONMENTS, "skirmish", map_name=flags.map_name).build
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())
