@@ -34,7 +34,7 @@ class UnityEnv(Environment):
     Settings = UnitySettings
 
     def __init__(self, settings: UnitySettings, context: EnvContext) -> None:
-        self.exclusive = settings.editor or settings.port is not None
+        self.exclusive = settings.editor or bool(settings.port)
         if self.exclusive and context.n_copies > 1:
             reason = "there is one editor" if settings.editor else "env_args.port serves one player"
             raise SettingError("batch_size_run", f"must be 1, since {reason}.")
@@ -101,7 +101,7 @@ class UnityEnv(Environment):
         logs = context.log_dir or Path(
             opened.enter_context(tempfile.TemporaryDirectory(ignore_cleanup_errors=True))
         )
-        port = settings.port or (wire.EDITOR_PORT if settings.editor else 0)
+        port = wire.EDITOR_PORT * settings.editor if settings.port is None else settings.port
         timeout = settings.timeout or (600 if settings.editor else 60)
         scenes = []
         for copy in range(context.n_copies):
@@ -111,7 +111,7 @@ class UnityEnv(Environment):
         for scene in scenes:  # these run first, so that the players quit side by side
             opened.callback(scene.link.hang_up)
         if settings.editor:
-            logger.warning("Waiting on port %d: press Play in the Unity editor.", port)
+            logger.warning("Waiting on port %d: press Play in the Unity editor.", link.port)
         return scenes
 
     def _merge(self, parts: list[Rows]) -> None:

@@ -20,8 +20,8 @@ class UnitySettings(EnvSettings):
     editor: bool = setting(False, "Wait for Play in the Unity editor.")
     port: int | None = setting(
         None,
-        "A fixed port, for one player. Default: any free one; 5004 for the editor.",
-        at_least=1,
+        "The port to listen on. Default: 0, for any free one; 5004 for the editor.",
+        at_least=0,
         at_most=65535,
     )
     timeout: float | None = setting(
