@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from enum import IntEnum
+from functools import lru_cache
 
 import numpy as np
 
@@ -26,6 +27,15 @@ def generator(seed: int, *path: int) -> np.random.Generator:
     return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=path))
 
 
+_BLOCK = 256  # part of what a seed means, like the streams' numbers
+
+
+@lru_cache(maxsize=64)
+def _block_of_seeds(root: int, block: int) -> list[int]:
+    """A SeedSequence for each episode would cost more than a compiled task's whole episode."""
+    return (np.random.SeedSequence(root, spawn_key=(block,)).generate_state(_BLOCK) >> 1).tolist()
+
+
 @dataclass
 class EpisodeSeeds:
     """Hands out one seed per episode: episode n's depends on ``root`` and n alone."""
@@ -34,6 +44,10 @@ class EpisodeSeeds:
     count: int = 0
 
     def take(self, n: int) -> np.ndarray:
-        """The next ``n`` seeds, int64."""
-        start, self.count = self.count, self.count + n
-        return np.array([derive_seed(self.root, i) for i in range(start, self.count)], np.int64)
+        """The next ``n`` seeds: int64, of 31 bits each."""
+        seeds: list[int] = []
+        while len(seeds) < n:
+            block, start = divmod(self.count + len(seeds), _BLOCK)
+            seeds += _block_of_seeds(self.root, block)[start : start + n - len(seeds)]
+        self.count += n
+        return np.array(seeds, np.int64)

@@ -5,7 +5,7 @@ import numpy as np
 from marl.core.seeding import EpisodeSeeds
 from marl.envs.contract import Actions, EnvContext
 from marl.envs.skirmish import Skirmish, SkirmishSettings
-from marl.envs.skirmish.rules import EAST, FIRST_TARGET, OWN_FEATURES, SEEN_FEATURES, STOP
+from marl.envs.skirmish.rules import EAST, FIRST_TARGET, OWN_FEATURES, SEEN_FEATURES, STOP, WEST
 
 DISTANCE, HEALTH = 2, 5
 
@@ -43,6 +43,13 @@ def nearest_standing(env, obs, avail, rng):
 def focus_fire(env, obs, avail, rng, otherwise=STOP):
     """Everyone strikes the weakest enemy in reach; among equals, the first."""
     return attack_lowest(enemies_seen(env, obs)[..., HEALTH], avail, otherwise)
+
+
+def decoy(env, obs, avail, rng):
+    """The first agent, whom two enemies face, runs; the others strike."""
+    choice = focus_fire(env, obs, avail, rng)
+    choice[:, 0] = np.where(avail[:, 0, WEST], WEST, choice[:, 0])
+    return choice
 
 
 def play(map_name, team, n_episodes=500, seed=0):

@@ -29,6 +29,10 @@ SHIFT = 2.0  # the most that the middle of the fight lies off the arena's, on ea
 JITTER = 0.2  # the most that a unit starts off its post, on each axis
 SPREAD = 0.2  # a blow's power varies by this share, up or down
 
+# For kernels that make no array. Counting references to each array of a roster and a field, at
+# every call, would take five times as long as the fight.
+uncounted = compiled(_nrt=False)
+
 
 class Field(NamedTuple):
     """The state of S fights."""
@@ -40,20 +44,20 @@ class Field(NamedTuple):
     dice: np.ndarray  # [S] int64
 
 
-@compiled()
+@uncounted
 def distance(position: np.ndarray, slot: int, unit: int, other: int) -> float:
     east = position[slot, other, 0] - position[slot, unit, 0]
     north = position[slot, other, 1] - position[slot, unit, 1]
     return sqrt(east * east + north * north)
 
 
-@compiled()
+@uncounted
 def heading(action: int) -> tuple[int, int]:
     """The unit vector of a move."""
     return (action == EAST) - (action == WEST), (action == NORTH) - (action == SOUTH)
 
 
-@compiled()
+@uncounted
 def named_unit(roster: Roster, agent: int, action: int) -> int:
     """Whom a targeted action names: an ally for a healer, an enemy for the others."""
     unit = action - FIRST_TARGET
@@ -62,7 +66,7 @@ def named_unit(roster: Roster, agent: int, action: int) -> int:
     return unit + roster.n_agents if unit < len(roster.health) - roster.n_agents else NOBODY
 
 
-@compiled()
+@uncounted
 def allowed(roster: Roster, field: Field, slot: int, agent: int, action: int) -> bool:
     if field.health[slot, agent] <= 0:
         return action == NO_OP
@@ -79,7 +83,7 @@ def allowed(roster: Roster, field: Field, slot: int, agent: int, action: int) ->
     return distance(field.position, slot, agent, unit) <= REACH
 
 
-@compiled()
+@uncounted
 def deploy(roster: Roster, field: Field, slots: np.ndarray, seeds: np.ndarray) -> None:
     """Line the sides up face to face, the team in the west."""
     dice = field.dice
@@ -97,7 +101,7 @@ def deploy(roster: Roster, field: Field, slots: np.ndarray, seeds: np.ndarray) -
             field.target[slot, unit] = NOBODY
 
 
-@compiled()
+@uncounted
 def scripted_target(roster: Roster, field: Field, slot: int, unit: int) -> int:
     """The enemy's script, in which every unit fights for itself.
 
@@ -173,7 +177,7 @@ def fight(roster: Roster, field: Field, actions: np.ndarray) -> None:
         field.steps[slot] += 1
 
 
-@compiled()
+@uncounted
 def look(
     roster: Roster,
     field: Field,

@@ -1,0 +1,11 @@
+# The robot warehouse, compiled. Tasks have their names in rware.
+env: warehouse
+env_args:
+  key: rware-tiny-2ag-v2
+
+batch_size_run: 8
+t_max: 5000000
+test_interval: 250000
+test_nepisode: 32
+log_interval: 100000
+epsilon_anneal_time: 200000
