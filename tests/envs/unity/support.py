@@ -151,9 +151,9 @@ class Episode:
         return len(self.views) - 1
 
 
-def episodes(env, choose=first_allowed):
+def episodes(env, choose=first_allowed, seed=0):
     """Whole episodes as they end, with every report checked against the contract."""
-    rows, going = env.reset(EpisodeSeeds(0)), {}
+    rows, going = env.reset(EpisodeSeeds(seed)), {}
     while True:
         ends = rows.terminated | rows.truncated
         assert ends.tolist() == [row < rows.n_ended for row in range(len(rows))]
