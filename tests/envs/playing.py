@@ -11,6 +11,7 @@ from marl.core.settings import Part
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvContext
 from marl.envs.factory import make_env, make_team
+from marl.envs.random_play import random_actions
 from marl.envs.team import Observation, Outcome, TeamEnv
 from marl.envs.wrappers import WrapperSettings
 
@@ -34,22 +35,13 @@ def choose(*choices):
     return Actions(np.array(choices)[:, None], np.zeros((len(choices), 0), np.float32))
 
 
-def legal_actions(spec, rows, rng):
-    allowed = rows.view["avail_actions"][rows.n_ended :]
-    scores = np.split(rng.random(allowed.shape) + allowed, np.cumsum(spec.actions.branches), -1)
-    discrete = np.zeros((*allowed.shape[:2], len(spec.actions.branches)), np.int64)
-    for branch, score in enumerate(scores[:-1]):
-        discrete[..., branch] = score.argmax(-1)
-    continuous = rng.uniform(-1, 1, (*allowed.shape[:2], spec.actions.continuous))
-    return Actions(discrete, continuous.astype(np.float32))
-
-
 def play(env, steps, seed=0, rows=None):
     """Reports of random play, from a reset or from ``rows``."""
     rng = np.random.default_rng(seed)
     reports = [deepcopy(env.reset(EpisodeSeeds(seed))) if rows is None else rows]
     for _ in range(steps):
-        reports.append(deepcopy(env.step(legal_actions(env.spec, reports[-1], rng))))
+        allowed = reports[-1].view["avail_actions"][reports[-1].n_ended :]
+        reports.append(deepcopy(env.step(random_actions(env.spec.actions, allowed, rng))))
     return reports
 
 

@@ -21,9 +21,10 @@ class TeamBatch(LockstepEnvironment):
     A snapshot is each open episode's seed and actions, which ``restore`` plays again.
     """
 
-    def __init__(self, board: Board) -> None:
+    def __init__(self, board: Board, repeatable: bool) -> None:
         super().__init__(board.spec, board.n_slots)
         self.board = board
+        self._repeatable = repeatable
         self._info: Mapping[int, Mapping[str, float]] = {}
         self._episode_seeds = [0] * self.n_slots
         self._played: list[list[Actions]] = [[] for _ in range(self.n_slots)]
@@ -51,7 +52,9 @@ class TeamBatch(LockstepEnvironment):
     def final_info(self, slots: np.ndarray) -> Sequence[Mapping[str, float]]:
         return [self._info[slot] for slot in slots.tolist()]
 
-    def world(self) -> State:
+    def world(self) -> State | None:
+        if not self._repeatable:
+            return None
         return {
             "seeds": list(self._episode_seeds),
             "discrete": [np.array([a.discrete for a in played]) for played in self._played],
@@ -88,7 +91,7 @@ class Batched(TeamBatch):
 
     def __init__(self, make: Callable[[], TeamEnv], n_copies: int) -> None:
         self.copies = Copies(make, range(n_copies))
-        super().__init__(Board(self.copies.spec, n_copies))
+        super().__init__(Board(self.copies.spec, n_copies), self.copies.repeatable)
 
     def reset_copies(self, slots: list[int], seeds: list[int]) -> None:
         self.copies.reset(self.board, slots, seeds)

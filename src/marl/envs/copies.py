@@ -21,6 +21,7 @@ class Copies:
                 if not isinstance(getattr(env, "spec", None), EnvSpec):
                     raise EnvError(f"{type(env).__name__} must set self.spec to a marl.EnvSpec.")
             self.spec = common_spec([env.spec for env in self.envs.values()])
+            self.repeatable = all(env.repeatable for env in self.envs.values())
             self._opened = opened.pop_all()
 
     def reset(self, board: Board, slots: Sequence[int], seeds: Sequence[int]) -> None:

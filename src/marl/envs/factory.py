@@ -16,7 +16,11 @@ def make_env(part: Part[Any], context: EnvContext) -> Environment:
         return Batched(partial(make_team, part), context.n_copies)
     if issubclass(part.factory, Environment):
         return part.build(context)
-    raise SettingError("env", f"'{part.name}' must be a subclass of marl.TeamEnv.")
+    raise SettingError(
+        "env",
+        f"'{part.name}' must be a subclass of marl.TeamEnv. For a class written for PyMARL or "
+        f"PettingZoo, use env=pymarl or env=pettingzoo with env_args.key={part.name}",
+    )
 
 
 def make_team(part: Part[TeamEnv]) -> TeamEnv:

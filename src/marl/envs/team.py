@@ -33,7 +33,8 @@ class Outcome:
     rewards: ArrayLike | None = None  # [A]: each agent's own, beside the team's
     terminated: bool = False
     truncated: bool = False  # a time limit: the value of the last observation still counts
-    info: Mapping[str, Any] = field(default_factory=dict)  # the last step's numbers are logged
+    # The last step's numbers are logged. A list of one mapping per agent is averaged.
+    info: Mapping[str, Any] | Sequence[Mapping[str, Any]] = field(default_factory=dict)
 
 
 class TeamEnv(ABC):
@@ -41,6 +42,9 @@ class TeamEnv(ABC):
 
     Settings: type = EnvSettings
     spec: EnvSpec
+    repeatable: bool = True
+    """False if an episode does not follow from its seed and actions. A resumed run then starts
+    new episodes, instead of replaying the open ones."""
 
     def __init__(self, settings: Any) -> None:
         self.settings = settings

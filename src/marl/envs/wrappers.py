@@ -43,6 +43,7 @@ class Wrapper(TeamEnv):
     def __init__(self, env: TeamEnv) -> None:
         self.env = env
         self.spec = env.spec
+        self.repeatable = env.repeatable
 
     def reset(self, seed: int) -> Observation:
         return self.env.reset(seed)

@@ -15,6 +15,7 @@ from marl.core.errors import EnvError
 from marl.core.specs import ActionSpec
 from marl.envs.adapters.observations import Route, unsupported
 from marl.envs.contract import Actions
+from marl.envs.random_play import best_choices
 
 Decode = Callable[[np.ndarray, np.ndarray], Any]
 """From one agent's ``[..., branches]`` and ``[..., size]`` to a member of a space."""
@@ -29,12 +30,12 @@ class ActionWriter:
         self.spec = ActionSpec(
             tuple(map(max, sizes)), max(agent.continuous for agent in self._agents)
         )
-        self._starts = np.cumsum([0, *self.spec.branches])
+        starts = np.cumsum([0, *self.spec.branches])
         self._allowed = np.zeros((len(self._agents), self.spec.n_choices), bool)
         self._last_choice = np.zeros((len(self._agents), len(self.spec.branches)), np.int64)
         for index, agent in enumerate(self._agents):
             self._last_choice[index, : len(agent.branches)] = np.array(agent.branches) - 1
-            for start, last in zip(self._starts[:-1], self._last_choice[index], strict=True):
+            for start, last in zip(starts[:-1], self._last_choice[index], strict=True):
                 self._allowed[index, start : start + last + 1] = True
 
     def write(self, actions: Actions) -> list[Any]:
@@ -64,12 +65,12 @@ class ActionWriter:
             allowed[index, self._allowed[index].nonzero()[0][: len(flat)]] = flat
         return allowed
 
-    def first_allowed(self, allowed: np.ndarray) -> np.ndarray:
-        """``[A, branches]``: what to send for agents that do not act."""
-        choices = np.zeros_like(self._last_choice)
-        for branch, mask in enumerate(np.split(allowed, self._starts[1:], axis=-1)[:-1]):
-            choices[:, branch] = mask.argmax(-1)
-        return choices
+    def with_idle(self, actions: Actions, idle: np.ndarray, allowed: np.ndarray) -> Actions:
+        """``actions``, with the first allowed choice for ``idle`` agents: theirs meant nothing."""
+        if not idle.any():
+            return actions
+        discrete = np.where(idle[:, None], best_choices(self.spec, allowed), actions.discrete)
+        return Actions(discrete, np.where(idle[:, None], 0, actions.continuous))
 
 
 class _AgentActions:

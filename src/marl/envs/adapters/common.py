@@ -1,13 +1,18 @@
 """What the adapters share: their settings, and the way they load and call other packages."""
 
 import importlib
+import pkgutil
+import sys
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, ClassVar
 
-from marl.core.errors import EnvError, SettingError
+import gymnasium
+import numpy as np
+
+from marl.core.errors import ConfigError, EnvError, SettingError, nearest
 from marl.core.optional import require
 from marl.core.registry import import_object
 from marl.core.settings import setting
@@ -48,7 +53,14 @@ def import_module(name: str) -> ModuleType:
     package = name.partition(".")[0]
     if package in _EXTRAS:
         require(package, _EXTRAS[package])
-    return importlib.import_module(import_object(f"{name}:__name__"))
+    try:
+        return importlib.import_module(import_object(f"{name}:__name__"))
+    except ConfigError as error:
+        parent = name.rpartition(".")[0]
+        folders = getattr(sys.modules.get(parent), "__path__", [])
+        siblings = [module.name for module in pkgutil.iter_modules(folders, f"{parent}.")]
+        hint = "" if name in siblings else nearest(name, siblings)
+        raise SettingError("env_args.key", f"{error}{hint}") from error
 
 
 def construct(task: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
@@ -58,6 +70,22 @@ def construct(task: str, factory: Callable[..., Any], arguments: Mapping[str, An
         if "argument" not in str(error):
             raise
         raise SettingError("env_args.kwargs", f"'{task}' can't be built: {error}") from error
+
+
+def draw(env: Any) -> np.ndarray | None:
+    """A picture of a Gymnasium or PettingZoo environment, if it has the mode for one."""
+    core = env.unwrapped
+    # Where the mode can wait until now, training never pays for pictures.
+    modes = getattr(core, "metadata", {}).get("render_modes", ())
+    if getattr(core, "render_mode", None) is None and "rgb_array" in modes:
+        core.render_mode = "rgb_array"
+    if all(getattr(layer, "render_mode", None) != "rgb_array" for layer in (core, env)):
+        return None
+    try:
+        picture = env.render()
+    except gymnasium.error.DependencyNotInstalled as error:
+        raise EnvError(f"The environment can't be drawn: {error}") from error
+    return None if picture is None else np.array(picture)
 
 
 @contextmanager

@@ -13,8 +13,9 @@ from marl.core.errors import EnvError, SettingError, nearest
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec
 from marl.envs.adapters.actions import ActionWriter
-from marl.envs.adapters.common import KeyedSettings, construct, import_module
+from marl.envs.adapters.common import KeyedSettings, construct, draw, import_module
 from marl.envs.adapters.observations import MASK_KEY, ObservationReader, mask_inside
+from marl.envs.adapters.pettingzoo import PettingZooEnv, PettingZooSettings, from_epymarl
 from marl.envs.adapters.quirks import mend, package_of
 from marl.envs.contract import Actions
 from marl.envs.team import Observation, Outcome, TeamEnv, checked
@@ -31,9 +32,16 @@ class GymSettings(KeyedSettings):
         False, "Read tuples of observations and actions as one agent's, not as a team's."
     )
 
+    def banner(self) -> str | None:
+        return PettingZooSettings(key=self.key).banner()
+
 
 class GymEnv(TeamEnv):
     Settings = GymSettings
+
+    def __new__(cls, settings: GymSettings) -> Any:
+        # EPyMARL registers PettingZoo's tasks as Gymnasium ids.
+        return PettingZooEnv(settings) if from_epymarl(settings.key) else super().__new__(cls)
 
     def __init__(self, settings: GymSettings) -> None:
         super().__init__(settings)
@@ -58,12 +66,7 @@ class GymEnv(TeamEnv):
         return self._observation(*self.env.reset(seed=seed))
 
     def step(self, actions: Actions) -> tuple[Observation, Outcome]:
-        if self._gone.any():
-            idle = self._writer.first_allowed(self._allowed)
-            actions = actions._replace(
-                discrete=np.where(self._gone[:, None], idle, actions.discrete)
-            )
-        chosen = self._writer.write(actions)
+        chosen = self._writer.write(self._writer.with_idle(actions, self._gone, self._allowed))
         seen, reward, terminated, truncated, info = self.env.step(
             tuple(chosen) if self._is_team else chosen[0]
         )
@@ -78,16 +81,7 @@ class GymEnv(TeamEnv):
         return self._observation(seen, info), outcome
 
     def render(self) -> np.ndarray | None:
-        # Asked for only now, so that training never pays for pictures.
-        core = self.env.unwrapped
-        if core.render_mode is None and "rgb_array" in self.env.metadata.get("render_modes", ()):
-            core.render_mode = "rgb_array"
-        if self.env.render_mode != "rgb_array":
-            return None
-        try:
-            return np.asarray(self.env.render())
-        except gymnasium.error.DependencyNotInstalled as error:
-            raise EnvError(f"'{self.settings.key}' can't be drawn: {error}") from error
+        return draw(self.env)
 
     def close(self) -> None:
         self.env.close()

@@ -94,6 +94,10 @@ class ObservationReader:
                     ) from error
         return arrays
 
+    def read_one(self, observation: Any) -> dict[str, np.ndarray]:
+        """Arrays with no agent axis, from a reader of one space."""
+        return {name: array[0] for name, array in self.read([observation]).items()}
+
     def _lay_out(self, agent: int, space: spaces.Space) -> Iterator[_Reading]:
         filled, names = 0, set()
         for route, leaf in leaves(space):

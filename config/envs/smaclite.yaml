@@ -1,0 +1,7 @@
+# SMAClite: SMAC's fights in Python, with no game to install.
+extends: gym
+env: smaclite
+env_args:
+  map_name: 2s3z
+
+test_nepisode: 32

@@ -1,0 +1,1 @@
+"""Stepping slow Python environments in worker processes."""
