@@ -1,0 +1,32 @@
+# What every run starts from. Above it come the environment's file, the algorithm's file, tuned
+# settings and the command line. Each component's own keys (lr, hidden_dim, ...) have defaults
+# too and may be set in any of these: see docs/reference.md, or run `print_config`.
+
+name: custom
+label: ""
+seed: null  # drawn at random
+t_max: 200_000
+env_parameters: {}
+
+runner: episode
+mac: basic_mac
+learner: q_learner
+
+test_nepisode: 32
+test_interval: 10_000
+log_interval: 10_000
+runner_log_interval: null
+learner_log_interval: null
+use_tensorboard: True
+local_results_path: results
+
+save_model: True
+save_model_interval: 100_000
+keep_checkpoints: null
+checkpoint_path: null
+load_step: 0
+evaluate: False
+init_from: null
+
+use_cuda: True
+n_threads: 1

@@ -1,0 +1,33 @@
+"""How far a run has come."""
+
+from dataclasses import asdict, dataclass
+
+from marl.core.stateful import State
+
+
+@dataclass
+class Clock:
+    t_env: int = 0  # steps taken in training, one per team per decision
+    agent_steps: int = 0  # decisions by single agents, which is what ML-Agents calls a step
+    episodes: int = 0
+    updates: int = 0
+
+    def state_dict(self) -> State:
+        return asdict(self)
+
+    def load_state_dict(self, state: State) -> None:
+        vars(self).update(state)
+
+
+@dataclass
+class Every:
+    """Says when ``t_env`` has entered a new multiple of ``interval``, so that it never drifts."""
+
+    interval: int
+    last: int = 0
+
+    def due(self, t_env: int) -> bool:
+        passed = t_env // self.interval > self.last // self.interval
+        if passed:
+            self.last = t_env
+        return passed

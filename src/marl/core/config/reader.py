@@ -1,0 +1,186 @@
+"""Filling settings dataclasses from merged entries."""
+
+from collections.abc import Iterator
+from dataclasses import MISSING, Field, fields, is_dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
+
+from marl.core.catalog import ENVIRONMENTS, REGISTRIES
+from marl.core.config.coerce import check_limits, coerce, is_nothing
+from marl.core.config.sources import Entry, Layer, Raw, flatten, nest, parse_inline
+from marl.core.errors import ConfigError, SettingError, nearest
+from marl.core.settings import KeyInfo, Part, settings_class
+
+T = TypeVar("T")
+ENV_PREFIX = "env_args."
+
+
+class Key(NamedTuple):
+    """One field of a settings class, under its full name."""
+
+    name: str
+    field: Field[Any]
+    kind: Any
+    info: KeyInfo
+
+    @property
+    def is_group(self) -> bool:
+        return self.info.registry is None and is_dataclass(self.kind)
+
+    @property
+    def default(self) -> Any:
+        if self.info.registry:
+            return self.info.default_name
+        factory = self.field.default_factory
+        return self.field.default if factory is MISSING else factory()
+
+    def matches(self, name: str) -> bool:
+        within = get_origin(self.kind) is dict and name.startswith(f"{self.name}.")
+        return within or name in (self.name, self.info.alias)
+
+
+def keys_of(settings: type, prefix: str = "") -> Iterator[Key]:
+    """The fields of a settings class, groups included as they stand."""
+    kinds = get_type_hints(settings)
+    for field in fields(settings):
+        info = field.metadata.get("key", KeyInfo())
+        yield Key(prefix + field.name, field, kinds[field.name], info)
+
+
+def flat_keys_of(settings: type, prefix: str = "") -> Iterator[Key]:
+    """The keys of a settings class and of its groups."""
+    for key in keys_of(settings, prefix):
+        yield from flat_keys_of(key.kind, prefix) if key.is_group else [key]
+
+
+class Reader:
+    """Reads settings, and keeps every value that it read in ``values``, fit for JSON."""
+
+    def __init__(self, entries: Layer) -> None:
+        self.entries = entries
+        self.values: dict[str, Any] = {}
+
+    def read(self, settings: type[T], prefix: str = "") -> T:
+        values = {
+            key.field.name: self.read(key.kind, prefix) if key.is_group else self._read_key(key)
+            for key in keys_of(settings, prefix)
+        }
+        try:
+            return settings(**values)
+        except SettingError as error:
+            own = error.key in values and not error.key.startswith(prefix)
+            raise self.located(prefix * own + error.key, error.problem) from error
+
+    def check_names(self, settings: type, others: bool = True) -> list[str]:
+        """Refuse unknown keys. Those of ``others``, components not in use, only earn a notice."""
+        in_use = list(self._keys_in_use(settings, ""))
+        notices = []
+        for name, entry in self.entries.items():
+            if any(key.matches(name) for key in in_use):
+                continue
+            if name == ENV_PREFIX[:-1] and is_nothing(entry.value):
+                continue  # a heading with nothing but comments under it
+            if not others or name.startswith(ENV_PREFIX) or name not in _component_keys():
+                raise ConfigError(f"Unknown key '{name}', set {entry.origin}.{_hint(name, in_use)}")
+            if entry.by_user:
+                notices.append(f"'{name}', set {entry.origin}, has no effect in this run.")
+        return notices
+
+    def located(self, name: str, problem: str) -> ConfigError:
+        """An error that says where ``name`` was set."""
+        entry = self.entries.get(name)
+        where = f", set {entry.origin}" if entry else ""
+        return ConfigError(f"Can't use '{name}'{where}: {problem}")
+
+    def _keys_in_use(self, settings: type, prefix: str) -> Iterator[Key]:
+        for key in flat_keys_of(settings, prefix):
+            yield key
+            if key.info.registry and (chosen := self._choose(key)):
+                yield from self._keys_in_use(settings_class(chosen[1]), _prefix_under(key))
+
+    def _read_key(self, key: Key) -> Any:
+        if key.info.registry:
+            chosen = self._choose(key)
+            self.values[key.name] = chosen and chosen[0]
+            return chosen and Part(*chosen, self.read(settings_class(chosen[1]), _prefix_under(key)))
+        value = self._value(key, key.kind)
+        self.values[key.name] = _plain(value)
+        return value
+
+    def _choose(self, key: Key) -> tuple[str, type] | None:
+        assert key.info.registry
+        optional = get_origin(key.kind) is not Part and key.kind is not Part
+        name = self._value(key, str | None if optional else str)
+        if name is None and optional:
+            return None
+        try:
+            component = key.info.registry.load(name or "")
+        except ConfigError as error:
+            raise self.located(key.name, str(error)) from error
+        if not isinstance(component, type) or not is_dataclass(settings_class(component)):
+            raise self.located(key.name, "it must be a class whose Settings is a dataclass.")
+        return name, component
+
+    def _value(self, key: Key, kind: Any) -> Any:
+        given = [(name, entry) for name, entry in self.entries.items() if key.matches(name)]
+        if not given:
+            if key.default is MISSING:
+                raise ConfigError(f"'{key.name}' must be set. {key.info.doc}".strip())
+            return key.default
+        name, entry = given[-1]
+        try:
+            value = coerce(_gather(key, given) if get_origin(kind) is dict else entry.value, kind)
+            check_limits(value, key.info)
+        except (ValueError, ConfigError) as error:
+            raise self.located(name, str(error)) from error
+        return value
+
+
+def _gather(key: Key, given: list[tuple[str, Entry]]) -> dict[str, Any]:
+    """Join ``key={a: 1}`` and ``key.b=2`` into one mapping."""
+    pairs: list[tuple[str, Any]] = []
+    for name, entry in given:
+        if name.startswith(f"{key.name}."):
+            pairs.append((name.removeprefix(f"{key.name}."), entry.value))
+        elif is_nothing(entry.value):
+            pairs.clear()
+        else:
+            value = parse_inline(entry.value) if isinstance(entry.value, Raw) else entry.value
+            pairs.extend(flatten(coerce(value, dict[str, Any])))
+    return nest(pairs)
+
+
+def _prefix_under(key: Key) -> str:
+    return ENV_PREFIX if key.info.registry is ENVIRONMENTS else ""
+
+
+def _component_keys() -> set[str]:
+    """The flat keys of every built-in component. This imports them all."""
+    return {
+        key.name
+        for registry in REGISTRIES
+        if registry is not ENVIRONMENTS
+        for name in registry.built_in
+        for key in flat_keys_of(settings_class(registry.load(name)))
+    }
+
+
+def _hint(name: str, in_use: list[Key]) -> str:
+    names = [key.name for key in in_use]
+    bare = name.rpartition(".")[2]
+    for misplaced in (bare, ENV_PREFIX + bare):
+        if misplaced in names:
+            return f" Did you mean '{misplaced}'?"
+    if not name.startswith(ENV_PREFIX):
+        return nearest(name, ["config", *names])
+    own = [known.removeprefix(ENV_PREFIX) for known in names if known.startswith(ENV_PREFIX)]
+    listed = f" This environment takes: {', '.join(own) or 'no keys'}."
+    return nearest(bare, own).replace(" '", f" '{ENV_PREFIX}") + listed
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return str(value) if isinstance(value, Path) else value

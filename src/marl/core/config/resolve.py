@@ -1,0 +1,112 @@
+"""Merging defaults, presets, tuned settings and the command line into one validated whole."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from marl.core.config import presets
+from marl.core.config.coerce import coerce, is_nothing
+from marl.core.config.reader import ENV_PREFIX, Reader
+from marl.core.config.run import CheckpointChoice, EnvChoice, RunSettings
+from marl.core.config.sources import Entry, Layer, from_assignments, from_values, merge, nest
+from marl.core.errors import ConfigError
+from marl.core.settings import Part
+
+SavedConfig = Callable[[CheckpointChoice], Mapping[str, Any]]
+"""Reads the configuration that a checkpoint holds."""
+
+# These say what one invocation was asked to do, so a checkpoint does not hand them on.
+_NOT_INHERITED = ("checkpoint_path", "load_step", "evaluate", "init_from", "local_results_path")
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: RunSettings
+    values: dict[str, Any]  # every key that the run reads, fit for Sacred and for JSON
+    notices: tuple[str, ...] = ()
+
+
+def resolve(assignments: Iterable[str], saved_config: SavedConfig | None = None) -> Config:
+    """The configuration that the words after ``with`` ask for, or a ``ConfigError``."""
+    return resolve_layer(from_assignments(assignments), saved_config)
+
+
+def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Config:
+    """Merge order: defaults, environment file, algorithm file, tuned settings, ``given``."""
+    given = dict(given)
+    choice = given.pop("config", None)
+    algorithm = presets.load_algorithm(choice) if choice else presets.Preset({}, None)
+    defaults = presets.defaults()
+    env_choice = given.pop("env", None) or algorithm.layer.get("env")
+    algorithm.layer.pop("env", None)
+    environment = presets.load_environment(env_choice) if env_choice else presets.Preset({}, None)
+    entries = merge(defaults, environment.layer, algorithm.layer, given)
+
+    notices = []
+    checkpoint = Reader(entries).read(CheckpointChoice)
+    if checkpoint.checkpoint_path and saved_config:
+        saved = _inherit(saved_config(checkpoint), environment, algorithm)
+        entries = merge(defaults, saved, given)
+    else:
+        _require_choices(entries, algorithm_chosen=bool(choice) or "learner" in given)
+        Reader(entries).check_names(RunSettings)  # a typo explains more than what it leads to
+        if algorithm.shipped_as and environment.shipped_as:
+            task = Reader(entries).read(EnvChoice).task
+            tuned = presets.tuned(task, algorithm.shipped_as)
+            entries = merge(entries, tuned, given)
+            if changed := [f"{key}={e.value}" for key, e in tuned.items() if key not in given]:
+                notices.append(f"Tuned for {algorithm.shipped_as} on {task}: {' '.join(changed)}")
+
+    if "seed" not in entries or is_nothing(entries["seed"].value):
+        entries["seed"] = Entry(secrets.randbelow(10**9), "at random")
+    reader = Reader(entries)
+    notices += reader.check_names(RunSettings)
+    settings = reader.read(RunSettings)
+    return Config(settings, {"env_args": {}} | nest(reader.values.items()), tuple(notices))
+
+
+def resolve_env(assignments: Iterable[str]) -> Part[Any]:
+    """The environment alone, from ``env=`` and ``env_args.*``. It does not import torch."""
+    given = from_assignments(assignments)
+    _require_choices(given, algorithm_chosen=True)
+    from_preset = _env_keys(presets.load_environment(given.pop("env")).layer)
+    reader = Reader(merge(from_preset, given))
+    reader.check_names(EnvChoice, others=False)
+    return reader.read(EnvChoice).env
+
+
+def _require_choices(entries: Layer, algorithm_chosen: bool) -> None:
+    if not algorithm_chosen:
+        names = ", ".join(presets.preset_names("algs"))
+        raise ConfigError(f"Choose an algorithm, as in: with config=qmix env=unity. We have {names}.")
+    if "env" not in entries:
+        names = ", ".join(presets.preset_names("envs"))
+        raise ConfigError(f"Choose an environment, as in: with env=unity. We have {names}.")
+
+
+def _env_keys(layer: Layer) -> Layer:
+    return {key: e for key, e in layer.items() if key == "env" or key.startswith(ENV_PREFIX)}
+
+
+def _inherit(
+    values: Mapping[str, Any], environment: presets.Preset, algorithm: presets.Preset
+) -> Layer:
+    """A checkpoint's configuration, under whichever presets were named beside it.
+
+    Naming again the presets that it was trained with changes nothing. Another environment brings
+    only its own arguments, since the networks must stay as they were trained.
+    """
+    kept = {key: value for key, value in values.items() if key not in _NOT_INHERITED}
+    saved = from_values(kept, "in the checkpoint", by_user=False)
+    named = merge(environment.layer, algorithm.layer)
+    layers = [saved, {key: entry for key, entry in named.items() if key in _NOT_INHERITED}]
+    if environment.layer:
+        if coerce(environment.layer["env"].value, str) != values["env"]:
+            layers[0] = {key: e for key, e in saved.items() if key not in _env_keys(saved)}
+            layers.append(_env_keys(environment.layer))
+        elif not environment.shipped_as:
+            layers.append(_env_keys(environment.layer))
+    if algorithm.layer and not (algorithm.shipped_as and named["name"].value == values["name"]):
+        layers.append(algorithm.layer)
+    return merge(*layers)

@@ -1,0 +1,87 @@
+"""The keys of a run as a whole. Their defaults are in ``config/default.yaml``."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from marl.core.catalog import CONTROLLERS, ENVIRONMENTS, LEARNERS, RUNNERS
+from marl.core.curriculum import parse_parameters
+from marl.core.errors import SettingError
+from marl.core.settings import Part, part, setting
+
+
+@dataclass(frozen=True, kw_only=True)
+class EnvChoice:
+    env: Part[Any] = part(ENVIRONMENTS, None, "The environment. Its keys are `env_args.*`.")
+
+    @property
+    def task(self) -> str:
+        """What is played: it names folders, and selects tuned settings."""
+        own_name = getattr(self.env.settings, "task", lambda: None)()
+        return str(own_name or self.env.name.rpartition(":")[2])
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckpointChoice:
+    checkpoint_path: Path | None = setting(
+        doc="A run's model folder, or one step in it, to resume or evaluate."
+    )
+    load_step: int | Literal["best"] = setting(
+        doc="Load the step nearest to this; 0 is the latest, `best` the best test return.",
+        at_least=0,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunSettings(EnvChoice, CheckpointChoice):
+    runner: Part[Any] = part(RUNNERS, None, "Where episodes are collected.")
+    mac: Part[Any] = part(CONTROLLERS, None, "The controller, which turns observations to actions.")
+    learner: Part[Any] = part(LEARNERS, None, "The loss and its update.")
+
+    name: str = setting(doc="The algorithm's name in results; by default, that of its file.")
+    label: str = setting(doc="Free text, to tell runs apart.")
+    seed: int = setting(
+        doc="The source of all randomness; drawn if not set.", at_least=0, below=2**32
+    )
+    t_max: int = setting(doc="Train until this many environment steps.", at_least=0)
+    env_parameters: dict[str, Any] = setting(
+        {}, "Named numbers for the environment: constants, schedules or lessons."
+    )
+
+    test_nepisode: int = setting(doc="Episodes in each test.", at_least=1)
+    test_interval: int = setting(doc="Steps between tests.", at_least=1)
+    log_interval: int = setting(doc="Steps between printed statistics.", at_least=1)
+    runner_log_interval: int | None = setting(
+        doc="Steps between logged training returns; by default, `log_interval`.", at_least=1
+    )
+    learner_log_interval: int | None = setting(
+        doc="Steps between logged losses; by default, `log_interval`.", at_least=1
+    )
+    use_tensorboard: bool = setting(doc="Write curves for TensorBoard.")
+    local_results_path: Path = setting(doc="The folder for Sacred runs, curves and models.")
+
+    save_model: bool = setting(doc="Write checkpoints.")
+    save_model_interval: int = setting(doc="Steps between checkpoints.", at_least=1)
+    keep_checkpoints: int | None = setting(
+        doc="Keep only this many of the latest checkpoints, and the best.", at_least=1
+    )
+    evaluate: bool = setting(doc="Only test the checkpoint; don't train.")
+    init_from: Path | None = setting(
+        doc="Start a new run from this checkpoint's weights, and nothing else of it."
+    )
+
+    use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
+    n_threads: int = setting(
+        doc="CPU threads for torch. Small networks gain nothing from more.", at_least=1, at_most=1024
+    )
+
+    def __post_init__(self) -> None:
+        if self.evaluate and not self.checkpoint_path:
+            raise SettingError("evaluate", "there is nothing to evaluate without checkpoint_path.")
+        if self.load_step and not (self.checkpoint_path or self.init_from):
+            raise SettingError("load_step", "it needs checkpoint_path or init_from.")
+        if self.init_from and self.checkpoint_path:
+            raise SettingError("init_from", "checkpoint_path loads weights too; give only one.")
+        parse_parameters(self.env_parameters)
+        # A learner knows which controllers and runners it can work with.
+        self.learner.factory.check_pairing(self)

@@ -1,0 +1,17 @@
+"""Making users' words safe in paths and commands."""
+
+import os
+import re
+import shlex
+import subprocess
+from collections.abc import Sequence
+
+
+def slug(text: str) -> str:
+    """One folder name that is valid on every system: letters, digits, '.', '_' and '-'."""
+    return re.sub(r"[^\w.-]+", "-", text).strip(".-")[:60].rstrip(".") or "unnamed"
+
+
+def command_line(words: Sequence[str]) -> str:
+    """``words`` quoted for this system's shell."""
+    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

@@ -1,0 +1,96 @@
+"""A GRU over a team's sequences: a compiled kernel on the CPU, and plain PyTorch elsewhere."""
+
+import warnings
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from marl.ops import gru_kernel
+
+
+class GRUWeights(NamedTuple):
+    """As ``nn.GRUCell`` has them, behind an axis G: 1 if the agents share them, else A."""
+
+    weight_ih: Tensor  # [G, 3H, F]
+    weight_hh: Tensor  # [G, 3H, H]
+    bias_ih: Tensor  # [G, 3H]
+    bias_hh: Tensor  # [G, 3H]
+
+
+def gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
+    """The state after each row: ``[B, T, A, F]`` and ``[B, A, H]`` to ``[B, T, A, H]``.
+
+        r = σ(W_ir x + b_ir + W_hr h + b_hr)        z = σ(W_iz x + b_iz + W_hz h + b_hz)
+        n = tanh(W_in x + b_in + r (W_hn h + b_hn))      h' = (1 - z) n + z h
+
+    Where ``advance`` ``[B, T, A]`` is False the state stays as it was.
+    """
+    if x.device.type != "cpu" or x.dtype != torch.float32:
+        return plain_gru(x, h0, advance, weights)
+    if torch.is_grad_enabled() and any(t.requires_grad for t in (x, h0, *weights)):
+        return _CompiledGRU.apply(x, h0, advance, *weights)
+    return _run_forward(x, h0, advance, weights, tape_rows=0)[0]
+
+
+def plain_gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
+    """The kernel's twin, on torch's own recurrence (cuDNN's on a GPU).
+
+    That can't skip rows, so the advancing rows are moved to the front, and looked up afterwards.
+    """
+    order = torch.argsort(~advance, dim=1, stable=True)
+    moved = x.gather(1, order[..., None].expand_as(x))
+    n_sets = len(weights.weight_ih)
+    states = [
+        _torch_gru(inputs, start, [weight[g] for weight in weights])
+        for g, (inputs, start) in enumerate(
+            zip(moved.chunk(n_sets, 2), h0.chunk(n_sets, 1), strict=True)
+        )
+    ]
+    history = torch.cat([h0[:, None], torch.cat(states, 2)], 1)
+    return history.gather(1, advance.cumsum(1)[..., None].expand(-1, -1, -1, h0.shape[-1]))
+
+
+def _torch_gru(x: Tensor, h0: Tensor, weights: list[Tensor]) -> Tensor:
+    by_time = x.transpose(0, 1).flatten(1, 2).contiguous()
+    start = h0.flatten(0, 1)[None].contiguous()
+    with warnings.catch_warnings():  # cuDNN copies the weights into one block, which is cheap here
+        warnings.filterwarnings("ignore", "RNN module weights are not part of single contiguous")
+        states, _ = torch.gru(
+            by_time, start, weights, True, 1, 0.0, torch.is_grad_enabled(), False, False
+        )
+    return states.unflatten(1, h0.shape[:2]).transpose(0, 1)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.detach().numpy())
+
+
+def _run_forward(
+    x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights, tape_rows: int
+) -> tuple[Tensor, Tensor]:
+    size = h0.shape[-1]
+    out, tape = x.new_empty(*x.shape[:3], size), x.new_empty(tape_rows, 4 * size)
+    w_ih, w_hh, b_ih, b_hh = weights
+    arguments = (x, h0, advance, w_ih.mT, w_hh.mT, b_ih, b_hh, out, tape)
+    gru_kernel.forward(*map(_array, arguments))
+    return out, tape
+
+
+class _CompiledGRU(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, h0: Tensor, advance: Tensor, *weights: Tensor) -> Tensor:
+        out, tape = _run_forward(x, h0, advance, GRUWeights(*weights), int(advance.sum()))
+        ctx.save_for_backward(x, h0, advance, out, tape, *weights)
+        return out
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
+        x, h0, advance, out, tape, *weights = ctx.saved_tensors
+        d_x, d_h0, *d_weights = (t.new_zeros(t.shape) for t in (x, h0, *weights))
+        arguments = (d_out, x, h0, advance, *weights[:2], out, tape, d_x, d_h0, *d_weights)
+        gru_kernel.backward(*map(_array, arguments))
+        return d_x, d_h0, None, *d_weights
