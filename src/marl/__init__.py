@@ -1,3 +1,39 @@
-"""Cooperative multi-agent reinforcement learning."""
+"""Cooperative multi-agent reinforcement learning.
+
+The names here are the public interface; modules beneath may change between releases. Each is
+imported when first used, so that an environment in a worker process never loads torch.
+"""
+
+import importlib
+from typing import Any
 
 __version__ = "0.1.0"
+
+_PUBLIC = {
+    "marl.core.specs": ("ActionSpec", "EnvSpec", "Sensor"),
+    "marl.core.settings": ("group", "setting"),
+    "marl.core.errors": ("MarlError", "SettingError"),
+    "marl.core.batch": ("EpisodeBatch",),
+    "marl.core.transforms": ("OneHot",),
+    "marl.replay.buffer": ("ReplayBuffer",),
+    "marl.envs.contract": ("Actions", "EnvSettings"),
+    "marl.envs.team": ("Observation", "Outcome", "TeamEnv"),
+    "marl.envs.wrappers": ("WrapperSettings",),
+    "marl.nets.agents": ("Agent", "AgentContext", "AgentOutput", "AgentSizes"),
+    "marl.nets.encoders": ("EncoderSettings", "StateEncoder"),
+    "marl.nets.mixers.base": ("Mixer", "MixerContext"),
+    "marl.learners.base": ("Learner", "Supports", "UpdateResult"),
+    "marl.learners.q_learner": ("QLearner",),
+}
+_MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
+__all__ = sorted(_MODULE_OF)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULE_OF:
+        raise AttributeError(f"module 'marl' has no attribute '{name}'")
+    return getattr(importlib.import_module(_MODULE_OF[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -17,17 +17,3 @@ class Clock:
 
     def load_state_dict(self, state: State) -> None:
         vars(self).update(state)
-
-
-@dataclass
-class Every:
-    """Says when ``t_env`` has entered a new multiple of ``interval``, so that it never drifts."""
-
-    interval: int
-    last: int = 0
-
-    def due(self, t_env: int) -> bool:
-        passed = t_env // self.interval > self.last // self.interval
-        if passed:
-            self.last = t_env
-        return passed

@@ -1,6 +1,6 @@
 """Errors whose message says it all: the command line prints them without a traceback."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
 
@@ -13,10 +13,14 @@ class ConfigError(MarlError):
 
 
 class SettingError(ConfigError):
-    """One key has an impossible value. The configuration reader adds where it was set."""
+    """A key has an impossible value. The configuration reader adds where it was set.
 
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(key, problem)
+    Where keys clash, name the others in ``also``: the one that was set last takes the blame.
+    """
+
+    def __init__(self, key: str, problem: str, also: Sequence[str] = ()) -> None:
+        super().__init__(key, problem, also)
+        self.also = also
         self.key = key
         self.problem = problem
 

@@ -5,6 +5,7 @@ import re
 import shlex
 import subprocess
 from collections.abc import Sequence
+from pathlib import Path
 
 
 def slug(text: str) -> str:
@@ -15,3 +16,8 @@ def slug(text: str) -> str:
 def command_line(words: Sequence[str]) -> str:
     """``words`` quoted for this system's shell."""
     return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+
+
+def shown(path: Path) -> str:
+    """``path`` as a user would type it here: relative, if it is under the working directory."""
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)

@@ -16,6 +16,7 @@ class Stream(IntEnum):
     TEST_ENV = 3
     TEST_ACTIONS = 4
     SAMPLING = 5
+    OTHER_TEAMS = 6
 
 
 def derive_seed(seed: int, *path: int) -> int:

@@ -3,8 +3,8 @@
 A component is a class whose ``Settings`` attribute is a frozen dataclass, and whose constructor
 takes an instance of it first. Each field is one flat key, unless it is:
 
-- a ``Part``: the key names another component, whose own keys are then read too;
-- another dataclass: a group of flat keys that several components share.
+- a ``part``: the key names another component, whose own keys are then read too;
+- a ``group``: another dataclass, of flat keys that several components share.
 
 A field may be a bool, int, float, str, Path, Literal, ``tuple[X, ...]``, ``dict[str, X]``, Any,
 or a union of these with None. Checks across fields raise ``SettingError`` in ``__post_init__``.
@@ -50,6 +50,11 @@ def part(registry: Registry, default: str | None, doc: str = "") -> Any:
         default_factory=lambda: None if default is None else Part.named(registry, default),
         metadata={"key": KeyInfo(doc, registry=registry, default_name=default)},
     )
+
+
+def group(settings: type) -> Any:
+    """The flat keys of another settings class."""
+    return field(default_factory=settings)
 
 
 @dataclass(frozen=True)

@@ -142,6 +142,13 @@ class Environment(ABC):
         """A picture of the slot, ``[height, width, 3]`` uint8, if one can be drawn."""
         return None
 
+    def film(self, slot: int, show: Callable[[np.ndarray], None]) -> bool:
+        """From now on, hand ``show`` every frame of ``slot``, repeated and last steps too.
+
+        False if that can't be done; ``render`` after each step then has to serve.
+        """
+        return False
+
     def close(self) -> None:  # noqa: B027
         """Release processes and sockets. Safe to call twice."""
 

@@ -45,7 +45,9 @@ def coerce(value: Any, kind: Any) -> Any:
             return _scalar(value, option)
     words = [str(word) for o in options if get_origin(o) is Literal for word in get_args(o)]
     expected = [_NAMES.get(o, "text") for o in options if get_origin(o) is not Literal] + words
-    raise ValueError(f"expected {' or '.join(expected)}, not {value!r}.{nearest(str(value), words)}")
+    raise ValueError(
+        f"expected {' or '.join(expected)}, not {value!r}.{nearest(str(value), words)}"
+    )
 
 
 def is_nothing(value: Any) -> bool:

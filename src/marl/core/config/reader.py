@@ -68,8 +68,9 @@ class Reader:
         try:
             return settings(**values)
         except SettingError as error:
-            own = error.key in values and not error.key.startswith(prefix)
-            raise self.located(prefix * own + error.key, error.problem) from error
+            names = [prefix + name.removeprefix(prefix) for name in (error.key, *error.also)]
+            given = [name for name in self.entries if name in names]
+            raise self.located((given or names[:1])[-1], error.problem) from error
 
     def check_names(self, settings: type, others: bool = True) -> list[str]:
         """Refuse unknown keys. Those of ``others``, components not in use, only earn a notice."""
@@ -102,7 +103,9 @@ class Reader:
         if key.info.registry:
             chosen = self._choose(key)
             self.values[key.name] = chosen and chosen[0]
-            return chosen and Part(*chosen, self.read(settings_class(chosen[1]), _prefix_under(key)))
+            return chosen and Part(
+                *chosen, self.read(settings_class(chosen[1]), _prefix_under(key))
+            )
         value = self._value(key, key.kind)
         self.values[key.name] = _plain(value)
         return value

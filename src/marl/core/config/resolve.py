@@ -79,7 +79,9 @@ def resolve_env(assignments: Iterable[str]) -> Part[Any]:
 def _require_choices(entries: Layer, algorithm_chosen: bool) -> None:
     if not algorithm_chosen:
         names = ", ".join(presets.preset_names("algs"))
-        raise ConfigError(f"Choose an algorithm, as in: with config=qmix env=unity. We have {names}.")
+        raise ConfigError(
+            f"Choose an algorithm, as in: with config=qmix env=unity. We have {names}."
+        )
     if "env" not in entries:
         names = ", ".join(presets.preset_names("envs"))
         raise ConfigError(f"Choose an environment, as in: with env=unity. We have {names}.")

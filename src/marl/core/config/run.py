@@ -22,6 +22,16 @@ class EnvChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
+class ControllerChoice:
+    mac: Part[Any] = part(CONTROLLERS, None, "The controller, which turns observations to actions.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class LearnerChoice:
+    learner: Part[Any] = part(LEARNERS, None, "The loss and its update.")
+
+
+@dataclass(frozen=True, kw_only=True)
 class CheckpointChoice:
     checkpoint_path: Path | None = setting(
         doc="A run's model folder, or one step in it, to resume or evaluate."
@@ -33,10 +43,8 @@ class CheckpointChoice:
 
 
 @dataclass(frozen=True, kw_only=True)
-class RunSettings(EnvChoice, CheckpointChoice):
+class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     runner: Part[Any] = part(RUNNERS, None, "Where episodes are collected.")
-    mac: Part[Any] = part(CONTROLLERS, None, "The controller, which turns observations to actions.")
-    learner: Part[Any] = part(LEARNERS, None, "The loss and its update.")
 
     name: str = setting(doc="The algorithm's name in results; by default, that of its file.")
     label: str = setting(doc="Free text, to tell runs apart.")
@@ -72,7 +80,9 @@ class RunSettings(EnvChoice, CheckpointChoice):
 
     use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
     n_threads: int = setting(
-        doc="CPU threads for torch. Small networks gain nothing from more.", at_least=1, at_most=1024
+        doc="CPU threads for torch. Small networks gain nothing from more.",
+        at_least=1,
+        at_most=1024,
     )
 
     def __post_init__(self) -> None:

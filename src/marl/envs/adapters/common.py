@@ -30,7 +30,7 @@ _EXTRAS = {
 
 @dataclass(frozen=True)
 class AdapterSettings(WrapperSettings):
-    kwargs: dict[str, Any] = setting({}, "More arguments for its constructor.")  # noqa: RUF009
+    kwargs: dict[str, Any] = setting({}, "More arguments for its constructor.")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,136 @@
+"""Finding and reading checkpoints. ``docs/checkpoints.md`` describes the format."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from marl.core.errors import CheckpointError, MarlError
+from marl.core.specs import EnvSpec
+from marl.core.stateful import State
+
+FORMAT = 1
+MANIFEST = "checkpoint.json"
+PartName = Literal["learner", "loop", "experience"]
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """One step's folder, as its manifest describes it."""
+
+    path: Path
+    t_env: int
+    test_return: float | None  # of the test at this very step, if there was one
+    config: dict[str, Any]
+    spec: EnvSpec
+
+    @staticmethod
+    def at(path: Path) -> "Checkpoint":
+        with _reading(path / MANIFEST):
+            manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
+            if manifest["format"] > FORMAT:
+                raise CheckpointError(
+                    f"{path} is in format {manifest['format']}, from a later version of marl. "
+                    f"This one reads formats up to {FORMAT}."
+                )
+            score = manifest["test_return"]
+            return Checkpoint(
+                path,
+                int(manifest["t_env"]),
+                None if score is None else float(score),
+                dict(manifest["config"]),
+                EnvSpec.from_dict(manifest["spec"]),
+            )
+
+    def file(self, part: PartName) -> Path:
+        return self.path / f"{part}.npz"
+
+    def read(self, part: PartName) -> State:
+        from marl.artifacts.archive import read_archive  # listing checkpoints needs no torch
+
+        with _reading(self.file(part)):
+            return read_archive(self.file(part))
+
+    def require_spec(self, spec: EnvSpec) -> None:
+        if spec != self.spec:
+            raise CheckpointError(
+                f"The checkpoint {self.path} was trained on {self.spec}, "
+                f"but this environment has {spec}."
+            )
+
+    @contextmanager
+    def fitting(self) -> Iterator[None]:
+        """Turns a failure to load its state into the error that says what does not fit."""
+        try:
+            yield
+        except (RuntimeError, ValueError, KeyError, IndexError) as error:
+            lines = [line.strip() for line in str(error).splitlines()]
+            detail = lines[1] if len(lines) > 1 else str(error)  # torch's first line is a heading
+            raise CheckpointError(
+                f"The checkpoint {self.path} does not fit this run's settings: {detail[:400]}"
+            ) from error
+
+
+def step_folders(run_folder: Path) -> list[Path]:
+    """A run's checkpoints, oldest first."""
+    steps = [
+        p for p in run_folder.iterdir() if p.name.isascii() and p.name.isdigit() and p.is_dir()
+    ]
+    return sorted(steps, key=lambda path: int(path.name))
+
+
+def best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
+    """The one with the highest test return; of equals, the latest."""
+    tested = [checkpoint for checkpoint in checkpoints if checkpoint.test_return is not None]
+    return max(tested, key=lambda c: (c.test_return, c.t_env), default=None)
+
+
+def find_checkpoint(path: Path, load_step: int | Literal["best"] = 0) -> Checkpoint:
+    """From a run's model folder, the latest step (0), the nearest or the best; or that step."""
+    if not path.is_dir():
+        what = "is a file; give its folder" if path.exists() else "does not exist"
+        raise CheckpointError(f"The checkpoint path {path} {what}.")
+    if (path / MANIFEST).exists():
+        return Checkpoint.at(path)
+    folders = step_folders(path)
+    if not any((folder / MANIFEST).exists() for folder in folders):
+        example = next(path.glob(f"*/*/{MANIFEST}"), None) or next(
+            path.glob(f"models/*/*/{MANIFEST}"), None
+        )
+        hint = f" Name one run's folder, such as {example.parents[1]}." if example else ""
+        raise CheckpointError(f"There is no checkpoint in {path}.{hint}")
+    if load_step == "best":
+        if best := best_of([Checkpoint.at(folder) for folder in folders]):
+            return best
+        raise CheckpointError(f"No checkpoint in {path} was tested, so none is the best.")
+    nearest = min(folders, key=lambda folder: abs(int(folder.name) - load_step))
+    return Checkpoint.at(nearest if load_step else folders[-1])
+
+
+@contextmanager
+def _reading(file: Path) -> Iterator[None]:
+    try:
+        yield
+    except (MarlError, MemoryError):
+        raise
+    except Exception as error:  # zip, JSON and NumPy each have errors of their own
+        state = "damaged" if file.exists() else "missing"
+        raise CheckpointError(f"{file} is {state} ({error}).{_sound_one(file.parent)}") from error
+
+
+def _sound_one(damaged: Path) -> str:
+    """A sentence that names the newest checkpoint beside ``damaged`` whose files all check out."""
+    from zipfile import BadZipFile, ZipFile
+
+    for folder in reversed(step_folders(damaged.parent)):
+        with suppress(OSError, ValueError, BadZipFile):
+            json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+            for file in {folder / "learner.npz", folder / "loop.npz", *folder.glob("*.npz")}:
+                with ZipFile(file) as archive:
+                    if archive.testzip():
+                        raise BadZipFile
+            if folder != damaged:
+                return f" The newest sound checkpoint is {folder}."
+    return ""

@@ -1,0 +1,74 @@
+"""Writing a run's checkpoints."""
+
+import json
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import marl
+from marl.artifacts.archive import write_archive
+from marl.artifacts.checkpoint import FORMAT, MANIFEST, Checkpoint, PartName, best_of
+from marl.core.errors import CheckpointError
+from marl.core.specs import EnvSpec
+from marl.core.stateful import State
+
+
+class CheckpointStore:
+    """One run's model folder. It keeps the last ``keep`` checkpoints and the best; None is all."""
+
+    def __init__(
+        self, folder: Path, config: dict[str, Any], spec: EnvSpec, keep: int | None = None
+    ) -> None:
+        self.folder, self._config, self._spec, self._keep = folder, config, spec, keep
+        self.saved: list[Checkpoint] = []
+
+    @property
+    def best(self) -> Checkpoint | None:
+        return best_of(self.saved)
+
+    def save(self, t_env: int, test_return: float | None, parts: Mapping[PartName, State]) -> None:
+        """The step's folder gets its name last, so that it is there whole or not at all."""
+        final, partial = self.folder / str(t_env), self.folder / f"{t_env}.partial"
+        checkpoint = Checkpoint(final, t_env, test_return, self._config, self._spec)
+        try:
+            partial.mkdir(parents=True, exist_ok=True)
+            for name, state in parts.items():
+                write_archive(partial / checkpoint.file(name).name, state)
+            self._write_manifest(partial / MANIFEST, checkpoint)
+            partial.rename(final)
+        except OSError as error:
+            intact = f" The last complete one is {self.saved[-1].path}." if self.saved else ""
+            raise CheckpointError(
+                f"Can't write the checkpoint {final}: {error}.{intact}"
+            ) from error
+        finally:
+            shutil.rmtree(partial, ignore_errors=True)
+        self.saved.append(checkpoint)
+        self._prune()
+
+    def _write_manifest(self, path: Path, checkpoint: Checkpoint) -> None:
+        manifest = {
+            "format": FORMAT,
+            "marl_version": marl.__version__,
+            "t_env": checkpoint.t_env,
+            "test_return": checkpoint.test_return,
+            "spec": checkpoint.spec.to_dict(),
+            "config": checkpoint.config,
+        }
+        with path.open("w", encoding="utf-8") as file:
+            json.dump(manifest, file, indent=2, ensure_ascii=False)
+            file.flush()
+            os.fsync(file.fileno())
+
+    def _prune(self) -> None:
+        """The buffer is by far the largest part, so only the latest checkpoint keeps it."""
+        for older in self.saved[-2:-1]:
+            older.file("experience").unlink(missing_ok=True)
+        best = self.best
+        for old in self.saved[: -self._keep] if self._keep else []:
+            if old is not best:
+                self.saved.remove(old)
+                if old.path.exists():  # renamed first, so that no half-deleted one can be found
+                    shutil.rmtree(old.path.rename(old.path.with_suffix(".old")), ignore_errors=True)

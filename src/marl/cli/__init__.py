@@ -1,0 +1,36 @@
+"""The ``marl`` command. Nothing heavy is imported until a command needs it."""
+
+import importlib
+import io
+import sys
+import warnings
+from collections.abc import Sequence
+
+from marl.core.errors import MarlError
+
+# name: (module with ``main(argv) -> int``, what it does). Anything else is for Sacred.
+COMMANDS = {
+    "check-env": ("marl.cli.check_env", "Play an environment at random and report its faults."),
+    "unity-player": ("marl.cli.unity_player", "Serve an environment as a Unity player."),
+}
+EXIT_ERROR = 1
+EXIT_INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    warnings.filterwarnings("ignore", "pkg_resources is deprecated")
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):  # a name that the console lacks must not end a run
+            stream.reconfigure(errors="backslashreplace")
+    module = COMMANDS[words.pop(0)][0] if words and words[0] in COMMANDS else "marl.cli.train"
+    try:
+        return int(importlib.import_module(module).main(words))
+    except MarlError as error:
+        if {"-d", "--debug"} & {*words}:
+            raise
+        print(f"Error: {error}", file=sys.stderr)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return EXIT_INTERRUPTED

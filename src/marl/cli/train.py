@@ -1,0 +1,121 @@
+"""``marl with config=... env=...``: resolve the configuration, then run it under Sacred."""
+
+import logging
+import pdb
+import shutil
+import signal
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from docopt import DocoptExit, docopt
+from sacred import SETTINGS, Experiment
+
+from marl.artifacts.checkpoint import find_checkpoint
+from marl.cli import COMMANDS, EXIT_ERROR
+from marl.cli.observer import RunFolderObserver
+from marl.cli.program import program_words
+from marl.core.config import Config, resolve
+from marl.core.config.run import CheckpointChoice
+from marl.core.errors import ConfigError, MarlError, nearest
+from marl.experiment.folders import RunFolders, require_writable
+from marl.experiment.logger import SacredSink
+
+DESCRIPTION = """Train or evaluate a team of agents:
+
+  {program} with config=qmix env=unity [key=value ...] [env_args.key=value ...]
+  {program} with checkpoint_path=results/models/<token> evaluate=True
+
+Other commands, each with a --help of its own:
+{commands}"""
+
+
+def main(argv: list[str]) -> int:
+    SETTINGS.CAPTURE_MODE = "sys"  # "fd" pipes the output through other processes, and is flaky
+    experiment = _experiment(lambda run: _train(config, run))
+    _, usage, grammar = experiment.get_usage(Path(program_words()[-1]).name)
+    try:
+        options = docopt(grammar, argv, default_help=False)
+    except DocoptExit:
+        raise ConfigError(_misuse(argv)) from None
+    if not argv or options["help"] or options["--help"]:
+        print(usage)
+        return 0
+    command, commands = options["COMMAND"] or "train", dict(experiment.gather_commands())
+    if "=" in command:
+        raise ConfigError(_misuse(argv))
+    if command not in commands:
+        raise ConfigError(
+            f"'{command}' is not a command.{nearest(command, [*commands, *COMMANDS])}"
+        )
+
+    config = resolve(options["UPDATE"], _saved_config)
+    experiment.path = config.settings.name
+    experiment.add_config(config.values)
+    if command == "train":
+        results = config.settings.local_results_path
+        require_writable(results)
+        experiment.observers.append(RunFolderObserver(results / "sacred"))
+    return _run(experiment, command, options)
+
+
+def _experiment(main_function: Callable[[Any], float]) -> Experiment:
+    # Without git, Sacred's look at the repository would fail the run.
+    experiment = Experiment("marl", save_git_info=bool(shutil.which("git")))
+    commands = "\n".join(f"  {name:<14}{summary}" for name, (_, summary) in COMMANDS.items())
+    experiment.doc = DESCRIPTION.format(program=" ".join(program_words()), commands=commands)
+
+    # Sacred's own lines, such as "Started" and "Failed after", show only if -l asks for them.
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    experiment.logger = logger = logging.getLogger("sacred")
+
+    @experiment.main
+    def train(_run: Any) -> float:
+        """Train, or with evaluate=True only test. This is the default."""
+        if not logger.isEnabledFor(logging.INFO):
+            _run.run_logger.addFilter(lambda record: " after %s" not in str(record.msg))
+        return main_function(_run)
+
+    return experiment
+
+
+def _train(config: Config, run: Any) -> float:
+    from marl.experiment.run import execute  # imports torch
+
+    folders = RunFolders.claim(config.settings)
+    run.info["token"] = folders.token
+    return execute(config, folders, [SacredSink(run)], program_words())["test_return_mean"]
+
+
+def _run(experiment: Experiment, command: str, options: dict[str, Any]) -> int:
+    if level := options["--loglevel"]:
+        experiment.logger.setLevel(int(level) if level.isdigit() else level.upper())
+    # A cluster's SIGTERM must unwind like Ctrl-C, so that players are closed.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        experiment.run(command, options=options)
+    except MarlError:
+        raise
+    except Exception:
+        if options["--debug"]:
+            raise
+        traceback.print_exc()
+        if options["--pdb"]:
+            pdb.post_mortem()
+        return EXIT_ERROR
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+    return 0
+
+
+def _saved_config(choice: CheckpointChoice) -> dict[str, Any]:
+    assert choice.checkpoint_path
+    return find_checkpoint(choice.checkpoint_path, choice.load_step).config
+
+
+def _misuse(argv: list[str]) -> str:
+    return (
+        f"Can't make sense of: {' '.join(argv)}\nSettings follow the word 'with', as in: "
+        f"{' '.join(program_words())} with config=qmix env=unity. See --help for the flags."
+    )

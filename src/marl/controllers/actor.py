@@ -1,0 +1,71 @@
+"""A controller with a memory for each slot of an environment."""
+
+import numpy as np
+import torch
+
+from marl.controllers.base import Controller, Decision, Memory, Occasion
+from marl.core.stateful import State
+from marl.envs.contract import Actions, Rows
+
+
+class Actor:
+    def __init__(self, controller: Controller) -> None:
+        self.controller = controller
+        self._blank = controller.initial_state(1)
+        self._n_slots = 0
+        self._memory = controller.initial_state(0)
+        self._before = controller.initial_state(0)  # as it was before each slot's last decision
+
+    @torch.no_grad()
+    def decide(self, rows: Rows, occasion: Occasion) -> Decision:
+        """Answer the rows that await actions, forgetting the past of those that start anew."""
+        slots, first = rows.slot[rows.n_ended :], rows.first[rows.n_ended :]
+        if not len(slots):
+            return self._no_decision()
+        if slots[-1] >= self._n_slots:
+            self._grow(int(slots[-1]) + 1)
+        if first.any():
+            starting = torch.from_numpy(slots[first])
+            for name, blank in self._blank.items():
+                self._memory[name] = self._memory[name].index_put((starting,), blank)
+
+        view = {name: array[rows.n_ended :] for name, array in rows.view.items()}
+        if len(slots) == self._n_slots:  # lock-step: nothing to gather or scatter
+            self._before = self._memory
+            decision, self._memory = self.controller.act(view, self._memory, occasion)
+            return decision
+        index = torch.from_numpy(slots)
+        before = {name: tensor[index] for name, tensor in self._memory.items()}
+        decision, after = self.controller.act(view, before, occasion)
+        self._before = _put(self._before, index, before)
+        self._memory = _put(self._memory, index, after)
+        return decision
+
+    def memory_at_last_row(self, slot: int, answered: bool) -> dict[str, np.ndarray]:
+        """The memory with which a slot meets its latest row, or met it if that is ``answered``."""
+        memory = self._before if answered else self._memory
+        return {name: tensor[slot].numpy().copy() for name, tensor in memory.items()}
+
+    def state_dict(self) -> State:
+        return {"n_slots": self._n_slots, "memory": self._memory, "before": self._before}
+
+    def load_state_dict(self, state: State) -> None:
+        self._n_slots = state["n_slots"]
+        self._memory, self._before = dict(state["memory"]), dict(state["before"])
+
+    def _grow(self, n_slots: int) -> None:
+        added = self.controller.initial_state(n_slots - self._n_slots)
+        self._memory = {name: torch.cat([self._memory[name], x]) for name, x in added.items()}
+        self._before = {name: torch.cat([self._before[name], x]) for name, x in added.items()}
+        self._n_slots = n_slots
+
+    def _no_decision(self) -> Decision:
+        spec = self.controller.spec
+        discrete = np.zeros((0, spec.n_agents, len(spec.actions.branches)), np.int64)
+        continuous = np.zeros((0, spec.n_agents, spec.actions.continuous), np.float32)
+        return Decision(Actions(discrete, continuous), {})
+
+
+def _put(memory: Memory, index: torch.Tensor, rows: Memory) -> Memory:
+    # Not in place: a controller may hand back the very tensors that it was given.
+    return {name: tensor.index_put((index,), rows[name]) for name, tensor in memory.items()}

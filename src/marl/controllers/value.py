@@ -1,0 +1,50 @@
+"""The controller of value-based methods."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from marl.controllers.base import Decision, Memory, Occasion
+from marl.controllers.joint import JointActions
+from marl.controllers.network import NetworkController, NetworkSettings
+from marl.controllers.selectors import Selector
+from marl.core.catalog import SELECTORS
+from marl.core.settings import Part, group, part
+from marl.core.specs import EnvSpec
+from marl.envs.contract import Actions, View
+
+
+@dataclass(frozen=True)
+class ValueSettings:
+    action_selector: Part[Selector] = part(SELECTORS, "epsilon_greedy", "How to explore.")
+    network: NetworkSettings = group(NetworkSettings)
+
+
+class ValueController(NetworkController):
+    """Outputs a value for each joint choice of an agent's branches, and selects among them."""
+
+    Settings: type = ValueSettings
+
+    def __init__(
+        self, settings: ValueSettings, spec: EnvSpec, n_outputs: int | None = None
+    ) -> None:
+        self.joint = JointActions(spec.actions)
+        super().__init__(settings.network, spec, n_outputs or self.joint.n)
+        self.selector = settings.action_selector.build()
+
+    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+        values, _, hidden = self.step(view, memory)
+        chosen = self.selector.select(values.numpy()[:, 0], self.available(view), occasion)
+        actions = self.to_actions(chosen)
+        return Decision(actions, {}), self.remember(view, memory, hidden, actions)
+
+    def available(self, view: View) -> np.ndarray:
+        """``[R, A, n_joint]`` bool."""
+        return self.joint.available(torch.from_numpy(view["avail_actions"])).numpy()
+
+    def to_actions(self, chosen: np.ndarray) -> Actions:
+        return Actions(self.joint.split(chosen), np.zeros((*chosen.shape, 0), np.float32))
+
+    def exploration(self, t_env: int) -> dict[str, float]:
+        return self.selector.exploration(t_env)

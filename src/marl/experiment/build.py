@@ -1,0 +1,87 @@
+"""From settings to the parts of a run."""
+
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from marl.artifacts.checkpoint import Checkpoint
+from marl.artifacts.policy import CheckpointPlayer
+from marl.core.config import RunSettings, presets
+from marl.core.config.reader import Reader
+from marl.core.config.run import LearnerChoice
+from marl.core.config.sources import Entry, merge
+from marl.core.errors import ConfigError
+from marl.core.scheme import team_layout
+from marl.core.seeding import Stream, derive_seed, generator
+from marl.core.specs import ActionSpec
+from marl.learners.base import Learner
+from marl.learners.feeds.base import Feed, FeedContext
+from marl.learners.feeds.fresh import FreshFeed
+from marl.learners.feeds.replay import ReplayFeed
+from marl.runners.base import Runner, RunnerContext
+
+
+@dataclass
+class Parts:
+    runner: Runner
+    learner: Learner
+    feed: Feed
+    device: torch.device
+
+
+def choose_device(settings: RunSettings) -> torch.device:
+    return torch.device("cuda" if settings.use_cuda and torch.cuda.is_available() else "cpu")
+
+
+@contextmanager
+def build(
+    settings: RunSettings, checkpoint: Checkpoint | None = None, log_dir: Path | None = None
+) -> Iterator[Parts]:
+    """Untrained parts, whose environments are closed however the block ends."""
+    torch.set_num_threads(settings.n_threads)
+    t_env = checkpoint.t_env if checkpoint else 0
+    context = RunnerContext(
+        env=settings.env,
+        seed=settings.seed,
+        t_env=t_env,
+        trains=not settings.evaluate,
+        log_dir=log_dir,
+        load_policy=partial(CheckpointPlayer, seed=derive_seed(settings.seed, Stream.OTHER_TEAMS)),
+    )
+    with closing(settings.runner.build(context)) as runner:
+        spec, device = runner.spec, choose_device(settings)
+        if checkpoint:
+            checkpoint.require_spec(spec)
+        supports = settings.learner.factory.supports(settings.learner.settings)
+        if spec.actions.kind not in supports.actions:
+            raise ConfigError(_refusal(settings, spec.actions))
+
+        torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
+        learner = settings.learner.build(settings.mac.build(spec))
+        learner.to(device)
+        runner.attach(learner.mac)
+
+        common_reward = settings.runner.settings.rewards.common_reward
+        layout = team_layout(spec, common_reward).extended(learner.mac.extra_scheme())
+        rng = generator(settings.seed, Stream.SAMPLING, t_env)
+        feeding = FeedContext(learner, layout, device, rng)
+        if supports.on_policy:
+            feed: Feed = FreshFeed(learner.settings.rollout, feeding)
+        else:
+            feed = ReplayFeed(learner.settings.replay, feeding)
+        yield Parts(runner, learner, feed, device)
+
+
+def _refusal(settings: RunSettings, actions: ActionSpec) -> str:
+    able = []
+    for name in presets.preset_names("algs"):
+        entries = merge(presets.defaults(), presets.load_algorithm(Entry(name, "")).layer)
+        learner = Reader(entries).read(LearnerChoice).learner
+        if actions.kind in learner.factory.supports(learner.settings).actions:
+            able.append(name)
+    advice = f" These can: {', '.join(able)}." if able else ""
+    return f"{settings.name} can't learn {actions.kind} actions, which {settings.task} has.{advice}"

@@ -1,0 +1,102 @@
+"""What a run prints: a progress bar on a terminal, and plain lines anywhere else."""
+
+import sys
+import time
+from collections import deque
+from collections.abc import Mapping
+from datetime import timedelta
+
+from rich.console import Console
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.table import Table
+from rich.text import Text
+
+REDRAW_SECONDS = 0.25
+PLAIN_LINE_SECONDS = 30.0
+RATE_SAMPLES = 120
+
+
+class Display:
+    def __init__(self) -> None:
+        # The bar goes to the real terminal, past Sacred's copy of the output; lines go through it.
+        console = Console(file=sys.__stdout__)
+        on_terminal = sys.stdout.isatty() and console.is_interactive
+        self._live = (
+            Live(
+                console=console,
+                auto_refresh=False,
+                transient=True,
+                redirect_stdout=False,
+                redirect_stderr=False,
+            )
+            if on_terminal
+            else None
+        )
+        self._width = min(console.width, 110) if on_terminal else 110
+        self._samples: deque[tuple[float, int]] = deque(maxlen=RATE_SAMPLES)
+        self._label, self._done, self._total, self._remark = "", 0, 0, ""
+        self._last_line = time.monotonic()
+
+    def say(self, text: str) -> None:
+        showing = self._live is not None and self._live.is_started
+        self.close()
+        print(text, flush=True)
+        if showing:
+            self._draw()
+
+    def progress(self, label: str, done: int, total: int, test_return: float | None) -> None:
+        now = time.monotonic()
+        if label != self._label:
+            self._samples.clear()
+        self._label, self._done, self._total = label, done, total
+        self._remark = "" if test_return is None else f", test return {test_return:.4g}"
+        if self._samples and now - self._samples[-1][0] < REDRAW_SECONDS:
+            return
+        self._samples.append((now, done))
+        if self._live:
+            self._draw()
+        elif now - self._last_line >= PLAIN_LINE_SECONDS:
+            self.say(self._status_line())
+
+    def statistics(self, latest: Mapping[str, float]) -> None:
+        self.say(f"\n{self._status_line()}\n{self.table(latest)}")
+
+    def table(self, statistics: Mapping[str, float]) -> str:
+        width = max(map(len, statistics), default=0)
+        cells = [f"  {k:<{width}} {_number(v):>10}" for k, v in sorted(statistics.items())]
+        n_lines = -(-len(cells) // max(self._width // (width + 14), 1))
+        return "\n".join(" ".join(cells[line::n_lines]) for line in range(n_lines))
+
+    def close(self) -> None:
+        if self._live:
+            self._live.stop()
+
+    def _draw(self) -> None:
+        assert self._live
+        line = Table.grid(padding=(0, 1), expand=True)
+        line.add_column(no_wrap=True)
+        line.add_column(ratio=1)
+        line.add_column(no_wrap=True)
+        bar = ProgressBar(total=max(self._total, 1), completed=self._done)
+        line.add_row(Text(self._label), bar, Text(self._status()))
+        self._live.update(line)
+        self._live.start()
+        self._live.refresh()
+
+    def _status_line(self) -> str:
+        self._last_line = time.monotonic()
+        return f"{self._label} {self._status()}"
+
+    def _status(self) -> str:
+        status = f"{self._done:,}/{self._total:,}"
+        if self._samples and self._done > self._samples[0][1]:
+            since, start = self._samples[0]
+            rate = (self._done - start) / max(time.monotonic() - since, 1e-9)
+            left = timedelta(seconds=round(max(self._total - self._done, 0) / rate))
+            status += f", {rate:,.0f} steps/s, {left} left"
+        return status + self._remark
+
+
+def _number(value: float) -> str:
+    return f"{value:,.0f}" if abs(value) >= 1000 and abs(value) < 1e8 else f"{value:.4g}"

@@ -1,0 +1,62 @@
+"""Sending statistics wherever they are kept."""
+
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Protocol
+
+
+class Sink(Protocol):
+    def write(self, t_env: int, statistics: Mapping[str, float]) -> None: ...
+
+    def close(self) -> None: ...
+
+
+class SacredSink:
+    """Fills ``metrics.json``, and ``info.json`` with ``<name>`` and ``<name>_T`` as PyMARL does."""
+
+    def __init__(self, run: Any) -> None:
+        self._run = run
+
+    def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
+        # Replaced, not changed in place: Sacred's heartbeat thread may be saving the old one.
+        info = dict(self._run.info)
+        for name, value in statistics.items():
+            self._run.log_scalar(name, value, t_env)
+            info[name] = [*info.get(name, ()), value]
+            info[f"{name}_T"] = [*info.get(f"{name}_T", ()), t_env]
+        self._run.info = info
+
+    def close(self) -> None:
+        pass
+
+
+class TensorBoardSink:
+    def __init__(self, folder: Path) -> None:
+        from torch.utils.tensorboard import SummaryWriter
+
+        self._writer = SummaryWriter(str(folder), flush_secs=10)
+
+    def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
+        for name, value in statistics.items():
+            self._writer.add_scalar(name, value, t_env)
+
+    def close(self) -> None:
+        self._writer.close()
+
+
+class Logger:
+    """Writes to every sink, and remembers the latest value of each statistic."""
+
+    def __init__(self, sinks: Iterable[Sink] = ()) -> None:
+        self.sinks = list(sinks)
+        self.latest: dict[str, float] = {}
+
+    def log(self, t_env: int, statistics: Mapping[str, float]) -> None:
+        statistics = {name: float(value) for name, value in statistics.items()}
+        self.latest |= statistics
+        for sink in self.sinks:
+            sink.write(t_env, statistics)
+
+    def close(self) -> None:
+        for sink in self.sinks:
+            sink.close()

@@ -1,0 +1,207 @@
+"""The one training loop, for every runner and every algorithm."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+
+from marl.artifacts.checkpoint import Checkpoint, PartName
+from marl.artifacts.store import CheckpointStore
+from marl.core.clock import Clock
+from marl.core.config import Config
+from marl.core.curriculum import Curriculum
+from marl.core.stateful import State, Stateful
+from marl.experiment.build import Parts
+from marl.experiment.display import Display
+from marl.experiment.logger import Logger
+from marl.experiment.statistics import EpisodeStatistics, UpdateStatistics
+from marl.experiment.stopping import StopRequest
+
+# A checkpoint's open episodes can go on only if these are as they were.
+_PLAY_KEYS = ("env", "env_args", "runner", "batch_size_run", "seed")
+# Its stored rewards mean the same only if these are.
+_REWARD_KEYS = ("common_reward", "reward_scalarisation")
+
+
+class Loop:
+    """Collect, store, update; and on their intervals test, log and save."""
+
+    def __init__(
+        self,
+        config: Config,
+        parts: Parts,
+        logger: Logger,
+        display: Display,
+        store: CheckpointStore | None = None,
+    ) -> None:
+        self.config, self.settings = config, config.settings
+        self.runner, self.learner, self.feed = parts.runner, parts.learner, parts.feed
+        self.logger, self.display, self.store = logger, display, store
+        self.clock = Clock()
+        self.stop = StopRequest()
+        self._curriculum = Curriculum(self.settings.env_parameters)
+        self._per_agent = not self.settings.runner.settings.rewards.common_reward
+        self._played = EpisodeStatistics(self._per_agent)
+        self._learned, self._running = UpdateStatistics(), UpdateStatistics()
+        self._attended = 0  # the step at which intervals were last looked at
+        self._tested: tuple[int, float] | None = None  # the latest test's step and return
+        self._mid_round = False
+
+    def train(self) -> None:
+        """Run until ``t_max``. If stopped, it saves and raises KeyboardInterrupt."""
+        with self.stop.listening():
+            try:
+                while self._attend():
+                    self._collect()
+            except KeyboardInterrupt:
+                if self.stop.at_safe_point:
+                    self._save()
+                raise
+
+    def test(self) -> dict[str, float]:
+        t_env = self.clock.t_env
+        self.runner.sync(self._curriculum.values(t_env))
+        statistics = EpisodeStatistics(self._per_agent, prefix="test_")
+        with self.stop.may_abort():
+            statistics.add_episodes(self.runner.test(self.settings.test_nepisode, t_env))
+        report = statistics.report()
+        self.logger.log(t_env, report)
+        self._tested = t_env, report["test_return_mean"]
+        return report
+
+    def _collect(self) -> None:
+        clock = self.clock
+        self.runner.sync(self._curriculum.values(clock.t_env))
+        with self.stop.may_abort():
+            self._mid_round = True
+            collected = self.runner.collect(self.feed.demand(), clock.t_env)
+        self._mid_round = False
+        clock.t_env += collected.steps
+        clock.agent_steps += collected.agent_steps
+        clock.episodes += len(collected.summaries)
+        self._played.add_episodes(collected.summaries)
+        self._running.add(collected.metrics)
+        self._curriculum.advance(clock.t_env, (s.common_return for s in collected.summaries))
+        self.learner.observe(collected.episodes)
+        for note in self.feed.store(collected):
+            self.display.say(note)
+
+    def _attend(self) -> bool:
+        """Do all that is due at this step. Returns whether there is more to collect."""
+        for result in self.feed.updates(self.clock):
+            self._learned.add(result.metrics)
+            for note in result.notes:
+                self.display.say(note)
+            self._show_progress()
+            self.stop.check()
+
+        settings, t_env = self.settings, self.clock.t_env
+        finished = t_env >= settings.t_max
+
+        def is_due(interval: int) -> bool:  # by multiples, so that no interval drifts
+            return finished or t_env // interval > self._attended // interval
+
+        if is_due(settings.test_interval) or self._tested is None:
+            self.test()
+        if is_due(settings.runner_log_interval or settings.log_interval):
+            self.logger.log(t_env, self._runner_statistics())
+        if is_due(settings.learner_log_interval or settings.log_interval):
+            self.logger.log(t_env, self._learned.report() | self.feed.metrics())
+        self._show_progress()
+        if is_due(settings.log_interval):
+            self.display.statistics(self.logger.latest)
+        should_save = is_due(settings.save_model_interval) or self._is_new_best()
+        self._attended = t_env
+        if should_save:
+            self._save()
+        return not finished
+
+    def _runner_statistics(self) -> dict[str, float]:
+        clock = self.clock
+        parameters = self._curriculum.values(clock.t_env)
+        return {
+            **self._played.report(),
+            **self._running.report(),
+            **self.learner.mac.exploration(clock.t_env),
+            **{f"env_parameter_{name}": value for name, value in parameters.items()},
+            "episode": clock.episodes,
+            "agent_steps": clock.agent_steps,
+            "updates": clock.updates,
+        }
+
+    def _show_progress(self) -> None:
+        test_return = self._tested and self._tested[1]
+        if prefill := self.feed.prefill():
+            self.display.progress("Filling the buffer", *prefill, test_return)
+        else:
+            self.display.progress("Training", self.clock.t_env, self.settings.t_max, test_return)
+
+    def _test_return_now(self) -> float | None:
+        return self._tested[1] if self._tested and self._tested[0] == self.clock.t_env else None
+
+    def _is_new_best(self) -> bool:
+        score = self._test_return_now()
+        if score is None or self.store is None:
+            return False
+        best = self.store.best
+        return best is None or best.test_return is None or score > best.test_return
+
+    def _save(self) -> None:
+        t_env, store = self.clock.t_env, self.store
+        if store is None or (store.saved and store.saved[-1].t_env == t_env):
+            return
+        playing = None if self._mid_round else self.runner.state_dict()
+        parts: dict[PartName, State] = {
+            "learner": self.learner.state_dict(),
+            "loop": self._state_dict(),
+            "experience": {"feed": self.feed.state_dict(), "runner": playing},
+        }
+        store.save(t_env, self._test_return_now(), parts)
+
+    def load(self, checkpoint: Checkpoint, resume: bool) -> None:
+        """Take up the checkpoint's learner and clock; to ``resume``, its experience too."""
+        with checkpoint.fitting():
+            self.learner.load_state_dict(checkpoint.read("learner"))
+            self._load_state_dict(checkpoint.read("loop"))
+            if not resume:
+                return
+            values = self.config.values
+            if not checkpoint.file("experience").exists():
+                self.display.say(
+                    "Only a run's latest checkpoint holds the buffer: it starts empty."
+                )
+            elif _differ(checkpoint.config, values, _REWARD_KEYS):
+                self.display.say("The rewards are now joined differently: the buffer starts empty.")
+            else:
+                experience = checkpoint.read("experience")
+                self.feed.load_state_dict(experience["feed"])
+                if experience["runner"] and not _differ(checkpoint.config, values, _PLAY_KEYS):
+                    self.runner.sync(self._curriculum.values(self.clock.t_env))
+                    self.runner.load_state_dict(experience["runner"])
+
+    def _stateful(self) -> dict[str, Stateful]:
+        return {
+            "clock": self.clock,
+            "curriculum": self._curriculum,
+            "played": self._played,
+            "learned": self._learned,
+            "running": self._running,
+        }
+
+    def _state_dict(self) -> State:
+        return {
+            **{name: part.state_dict() for name, part in self._stateful().items()},
+            "attended": self._attended,
+            "tested": self._tested,
+            "torch_rng": torch.get_rng_state(),
+        }
+
+    def _load_state_dict(self, state: State) -> None:
+        for name, part in self._stateful().items():
+            part.load_state_dict(state[name])
+        self._attended, self._tested = state["attended"], state["tested"]
+        torch.set_rng_state(state["torch_rng"])
+
+
+def _differ(saved: Mapping[str, Any], now: Mapping[str, Any], keys: tuple[str, ...]) -> bool:
+    return any(saved.get(key) != now.get(key) for key in keys)

@@ -1,0 +1,123 @@
+"""One run from start to end: train or evaluate, and say how it went."""
+
+import time
+from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from datetime import timedelta
+from pathlib import Path
+
+from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
+from marl.artifacts.store import CheckpointStore
+from marl.core.config import Config, RunSettings
+from marl.core.paths import command_line, shown
+from marl.experiment.build import build, choose_device
+from marl.experiment.display import Display
+from marl.experiment.folders import RunFolders
+from marl.experiment.logger import Logger, Sink, TensorBoardSink
+from marl.experiment.loop import Loop
+from marl.learners.base import Learner
+
+
+def execute(
+    config: Config,
+    folders: RunFolders,
+    sinks: Sequence[Sink] = (),
+    program: Sequence[str] = ("marl",),
+) -> dict[str, float]:
+    """Returns the latest value of every statistic. ``program`` starts the commands it prints."""
+    settings, began = config.settings, time.monotonic()
+    with ExitStack() as cleanup:
+        cleanup.callback(folders.release)
+        display = cleanup.enter_context(closing(Display()))
+        logger = cleanup.enter_context(closing(Logger(sinks)))
+        for line in _opening_lines(config):
+            display.say(line)
+        checkpoint = _find(settings.checkpoint_path, settings)
+        source = _find(settings.init_from, settings)
+        parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs))
+        display.say(
+            f"{settings.name} on {settings.task}, seed {settings.seed}: {parts.runner.spec}"
+        )
+
+        store = None
+        if settings.save_model and not settings.evaluate:
+            spec = parts.runner.spec
+            store = CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
+        loop = Loop(config, parts, logger, display, store)
+        if source:
+            display.say(_load_weights(parts.learner, source))
+        if checkpoint:
+            display.say(f"Loading {shown(checkpoint.path)}")
+            loop.load(checkpoint, resume=not settings.evaluate)
+        if settings.evaluate:
+            display.say(f"{settings.test_nepisode} test episodes:\n{display.table(loop.test())}")
+            return logger.latest
+
+        if settings.use_tensorboard:
+            logger.sinks.append(TensorBoardSink(folders.curves))
+        try:
+            loop.train()
+        except BaseException:
+            display.close()
+            if store and store.saved:
+                advice = _command(program, settings, store.folder)
+                step = store.saved[-1].t_env
+                display.say(f"\nThe last checkpoint is of step {step:,}. Resume with:\n  {advice}")
+            raise
+        display.close()
+        display.say(_closing_summary(loop, folders, program, time.monotonic() - began))
+        return logger.latest
+
+
+def _opening_lines(config: Config) -> list[str]:
+    settings = config.settings
+    lines = [getattr(settings.env.settings, "banner", lambda: None)(), *config.notices]
+    if settings.use_cuda and choose_device(settings).type != "cuda":
+        lines.append("CUDA is not available, so this runs on the CPU.")
+    return [line for line in lines if line]
+
+
+def _find(path: Path | None, settings: RunSettings) -> Checkpoint | None:
+    return find_checkpoint(path, settings.load_step) if path else None
+
+
+def _load_weights(learner: Learner, source: Checkpoint) -> str:
+    """The controller must fit. Another network is taken if it fits, and otherwise starts anew."""
+    saved, taken = source.read("learner"), []
+    with source.fitting():
+        learner.mac.load_state_dict(saved["mac"])
+    for name, network in learner.networks().items():
+        shapes = {key: value.shape for key, value in network.state_dict().items()}
+        if shapes and shapes == {
+            k: getattr(v, "shape", None) for k, v in saved.get(name, {}).items()
+        }:
+            network.load_state_dict(saved[name])
+            taken.append(name)
+    learner.reset_targets()
+    return f"Starting from the weights of {shown(source.path)}: {', '.join(taken)}."
+
+
+def _closing_summary(
+    loop: Loop, folders: RunFolders, program: Sequence[str], seconds: float
+) -> str:
+    clock, settings, final = loop.clock, loop.settings, loop.logger.latest["test_return_mean"]
+    lines = [
+        f"\nFinished in {timedelta(seconds=round(seconds))}: {clock.t_env:,} steps, "
+        f"{clock.episodes:,} episodes, {clock.updates:,} updates.",
+        f"Final test return: {final:.4g} ({settings.test_nepisode} episodes).",
+    ]
+    if settings.use_tensorboard:
+        curves = command_line(["tensorboard", "--logdir", shown(folders.curves.parent)])
+        lines.append(f"See the curves:\n  {curves}")
+    if loop.store and (best := loop.store.best):
+        evaluate = _command(program, settings, folders.models, "evaluate=True")
+        lines.insert(2, f"Best: {best.test_return:.4g} at step {best.t_env:,} (load_step=best).")
+        lines.append(f"Evaluate this run:\n  {evaluate}")
+    return "\n".join(lines)
+
+
+def _command(program: Sequence[str], settings: RunSettings, models: Path, *more: str) -> str:
+    words = [*program, "with", f"checkpoint_path={shown(models)}", *more]
+    if shown(settings.local_results_path) != "results":
+        words.append(f"local_results_path={shown(settings.local_results_path)}")
+    return command_line(words)

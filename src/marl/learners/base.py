@@ -1,0 +1,111 @@
+"""The learner's interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from marl.controllers.base import Controller
+from marl.core.batch import EpisodeBatch
+from marl.core.clock import Clock
+from marl.core.config.run import RunSettings
+from marl.core.episode import Episode
+from marl.core.errors import SettingError
+from marl.core.stateful import State
+from marl.learners.targets import Targets
+from marl.nets.moments import Observer
+
+DISCRETE = frozenset({"discrete", "branched"})
+ANY_ACTIONS = DISCRETE | {"continuous", "mixed"}
+
+
+class Supports(NamedTuple):
+    """What a learner can work with, so that a pairing that can't is refused at the start."""
+
+    controller: type[Controller]
+    actions: frozenset[str]  # kinds of ``ActionSpec``
+    individual_rewards: bool
+    on_policy: bool = False  # if so its settings hold ``rollout``, and otherwise ``replay``
+
+
+@dataclass
+class UpdateResult:
+    metrics: Mapping[str, Tensor | float]  # scalars; the log takes their means
+    priorities: Tensor | None = None  # [B]: how much each sample still has to teach
+    clear_buffer: bool = False  # the stored episodes have lost their meaning
+    notes: Sequence[str] = ()  # lines for the user
+
+
+class Learner(ABC):
+    """Built as ``cls(settings, controller)``. It never logs or touches files.
+
+    Every attribute that has a ``state_dict`` is saved under its name, and every module among them
+    is moved by ``to``: a subclass need only assign its networks and optimisers.
+    """
+
+    def __init__(self, settings: Any, controller: Controller) -> None:
+        self.settings = settings
+        self.mac: Any = controller
+        self.spec = controller.spec
+
+    @classmethod
+    @abstractmethod
+    def supports(cls, settings: Any) -> Supports: ...
+
+    @abstractmethod
+    def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+        """Learn from one batch. ``clock.updates`` counts the calls before this one."""
+
+    def prepare(self, sample: Callable[[], EpisodeBatch]) -> UpdateResult | None:
+        """A warm start, once, on batches of the random play that filled the buffer."""
+        return None
+
+    def observe(self, episodes: Iterable[Episode]) -> None:
+        """Show newly collected episodes to every normaliser."""
+        for episode in episodes:
+            for observer in self._observers:
+                observer.observe(episode)
+
+    @classmethod
+    def check_pairing(cls, run: RunSettings) -> None:
+        supports = cls.supports(run.learner.settings)
+        if not issubclass(run.mac.factory, supports.controller):
+            needed = supports.controller.__name__
+            raise SettingError("mac", f"the learner '{run.learner.name}' needs a {needed}.")
+        if not (supports.individual_rewards or run.runner.settings.rewards.common_reward):
+            raise SettingError(
+                "common_reward",
+                f"{run.name} learns one value for the whole team, so it needs a common reward.",
+            )
+
+    def networks(self) -> dict[str, nn.Module]:
+        return {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
+
+    def reset_targets(self) -> None:
+        """Make every target network equal to its source."""
+        for part in vars(self).values():
+            if isinstance(part, Targets):
+                part.move(1.0)
+
+    def to(self, device: torch.device) -> None:
+        for network in self.networks().values():
+            network.to(device)
+
+    def state_dict(self) -> State:
+        parts = vars(self).items()
+        return {name: part.state_dict() for name, part in parts if hasattr(part, "state_dict")}
+
+    def load_state_dict(self, state: State) -> None:
+        if differing := sorted(state.keys() ^ self.state_dict().keys()):
+            raise ValueError(f"only one of the two has: {', '.join(differing)}")
+        for name, part_state in state.items():
+            getattr(self, name).load_state_dict(part_state)
+
+    @cached_property
+    def _observers(self) -> list[Observer]:
+        modules = nn.ModuleList(self.networks().values()).modules()  # lists shared ones once
+        return [module for module in modules if isinstance(module, Observer)]

@@ -1,0 +1,1 @@
+"""Feeds: what is collected, what is kept, and when the learner updates."""

@@ -1,0 +1,175 @@
+"""Off-policy training: store every episode, and sample at a set rate."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from marl.core.batch import EpisodeBatch
+from marl.core.clock import Clock
+from marl.core.collection import Collected, Demand
+from marl.core.errors import ConfigError, SettingError
+from marl.core.memory import describe_bytes, memory_limit
+from marl.core.schedules import Schedule
+from marl.core.settings import setting
+from marl.core.stateful import State
+from marl.learners.base import UpdateResult
+from marl.learners.feeds.base import Feed, FeedContext
+from marl.replay.buffer import ReplayBuffer
+from marl.replay.priorities import Priorities
+
+EPISODES_BEFORE_ESTIMATE = 8
+
+
+@dataclass(frozen=True)
+class ReplaySettings:
+    batch_size: int = setting(32, "Episodes, or windows, in each update.", at_least=1)
+    buffer_size: int | None = setting(5000, "The most episodes to keep.", at_least=1)
+    buffer_steps: int | None = setting(None, "The most steps to keep.", at_least=1)
+    buffer_cpu_only: bool = setting(True, "Keep the buffer in main memory when training on a GPU.")
+    updates_per_episode: float = setting(
+        1.0, "Updates for each collected episode, however many play at once.", at_least=0
+    )
+    updates_per_step: float | None = setting(
+        None, "Updates for each collected step; takes the place of the above.", at_least=0
+    )
+    window: int | None = setting(
+        None, "Train on stretches of this many steps, not whole episodes.", at_least=1
+    )
+    burn_in: int = setting(10, "Steps before a window that warm the memory up.", at_least=0)
+    prefill_steps: int = setting(0, "Steps of random play before the first update.", at_least=0)
+    prioritised_replay: bool = setting(False, "Sample by TD error, with importance weights.")
+    priority_alpha: float = setting(0.6, "How strongly priorities count.", at_least=0, at_most=1)
+    priority_beta: float = setting(
+        0.4, "The importance weights' first exponent.", at_least=0, at_most=1
+    )
+    priority_beta_anneal_time: int = setting(200_000, "Steps until it reaches 1.", at_least=0)
+
+    def __post_init__(self) -> None:
+        if self.buffer_size is None and self.buffer_steps is None:
+            raise SettingError("buffer_size", "set it or buffer_steps, or the buffer has no limit.")
+        limits = {
+            "buffer_steps": self.buffer_steps,
+            "buffer_size": not self.window and self.buffer_size,
+        }
+        for name, limit in limits.items():
+            if limit and self.batch_size > limit:
+                problem = f"batch_size ({self.batch_size}) can't be above {name} ({limit})."
+                raise SettingError("batch_size", problem, also=[name])
+
+
+class ReplayFeed(Feed):
+    def __init__(self, settings: ReplaySettings, context: FeedContext) -> None:
+        self.settings, self.learner, self.device = settings, context.learner, context.device
+        layout = context.layout
+        self.buffer = ReplayBuffer(
+            layout.scheme,
+            layout.groups,
+            settings.buffer_size,
+            preprocess=layout.preprocess,
+            device="cpu" if settings.buffer_cpu_only else context.device,
+            buffer_steps=settings.buffer_steps,
+            window=settings.window,
+            burn_in=settings.burn_in if self.learner.mac.has_memory else 0,
+            rng=context.rng,
+        )
+        self.priorities = (
+            Priorities(settings.priority_alpha) if settings.prioritised_replay else None
+        )
+        self._beta = Schedule(settings.priority_beta, 1.0, settings.priority_beta_anneal_time)
+        self._due = 0.0
+        self._stored_steps = 0
+        self._prepared = self._estimated = False
+
+    def demand(self) -> Demand:
+        return Demand(episodes=1, random=self.prefill() is not None)
+
+    def prefill(self) -> tuple[int, int] | None:
+        wanted = self.settings.prefill_steps
+        return (self._stored_steps, wanted) if self._stored_steps < wanted else None
+
+    def store(self, collected: Collected) -> list[str]:
+        settings = self.settings
+        for episode in collected.episodes:
+            self.buffer.insert(episode)
+            self._stored_steps += len(episode)
+            if self._ready():
+                per_step = settings.updates_per_step
+                self._due += (
+                    settings.updates_per_episode if per_step is None else per_step * len(episode)
+                )
+        if self.priorities:
+            self.priorities.follow(self.buffer.items)
+        enough = (
+            self.buffer.episodes_in_buffer >= EPISODES_BEFORE_ESTIMATE or self.buffer.fill >= 0.5
+        )
+        return [self._estimate()] if enough and not self._estimated else []
+
+    def updates(self, clock: Clock) -> Iterator[UpdateResult]:
+        if not self._prepared and self._ready():
+            self._prepared = True
+            # A resumed run that lost its buffer fills it again, but its critic is trained.
+            if not clock.updates and (result := self.learner.prepare(self._uniform)):
+                yield result
+        while self._due > 1 - 1e-9 and self._ready():
+            items, batch = self._draw(clock)
+            result = self.learner.update(batch, clock)
+            if self.priorities and result.priorities is not None:
+                self.priorities.update(items, result.priorities.cpu().numpy())
+            if result.clear_buffer:
+                self.buffer.clear()
+            self._due -= 1
+            clock.updates += 1
+            yield result
+
+    def metrics(self) -> dict[str, float]:
+        metrics = {"buffer_fill": self.buffer.fill}
+        if self.priorities and len(values := self.priorities.values()):
+            metrics |= {"priority_mean": values.mean(), "priority_variance": values.var()}
+        return metrics
+
+    def state_dict(self) -> State:
+        return {
+            "buffer": self.buffer.state_dict(),
+            "priorities": self.priorities and self.priorities.state_dict(),
+            "window": self.settings.window,
+            "due": self._due,
+            "stored_steps": self._stored_steps,
+            "prepared": self._prepared,
+        }
+
+    def load_state_dict(self, state: State) -> None:
+        self.buffer.load_state_dict(state["buffer"])
+        if self.priorities:
+            if state["priorities"] and state["window"] == self.settings.window:
+                self.priorities.load_state_dict(state["priorities"])
+            self.priorities.follow(self.buffer.items)
+        self._due, self._stored_steps = state["due"], state["stored_steps"]
+        self._prepared = state["prepared"]
+
+    def _ready(self) -> bool:
+        return self.prefill() is None and self.buffer.can_sample(self.settings.batch_size)
+
+    def _uniform(self) -> EpisodeBatch:
+        return self.buffer.sample(self.settings.batch_size).to(self.device)
+
+    def _draw(self, clock: Clock) -> tuple[np.ndarray, EpisodeBatch]:
+        if not self.priorities:
+            return np.empty(0, np.int64), self._uniform()
+        beta = self._beta(clock.t_env)
+        items, weights = self.priorities.draw(self.settings.batch_size, beta, self.buffer.rng)
+        batch = self.buffer.gather(items)
+        batch.weights = torch.from_numpy(weights)
+        return items, batch.to(self.device)
+
+    def _estimate(self) -> str:
+        self._estimated = True
+        full, limit = self.buffer.bytes_used / self.buffer.fill, memory_limit(self.buffer.device)
+        words = f"At the present episode length the full buffer takes {describe_bytes(full)}"
+        if full > limit:
+            raise ConfigError(
+                f"{words}, but there is only {describe_bytes(limit)} of memory. "
+                "Lower buffer_size, or set buffer_steps."
+            )
+        return f"{words}."

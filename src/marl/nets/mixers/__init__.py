@@ -1,0 +1,1 @@
+"""Mixers: from each agent's utility to the team's value."""

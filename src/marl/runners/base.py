@@ -1,0 +1,55 @@
+"""The runner's interface."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from marl.controllers.base import Controller
+from marl.core.collection import Collected, Demand
+from marl.core.episode import EpisodeSummary
+from marl.core.settings import Part
+from marl.core.specs import EnvSpec
+from marl.core.stateful import State
+from marl.envs.contract import RowPolicy
+
+
+@dataclass(frozen=True)
+class RunnerContext:
+    env: Part[Any]
+    seed: int
+    t_env: int = 0  # where the run starts; a resumed run must not replay its first episodes
+    trains: bool = True  # False if it will only test
+    log_dir: Path | None = None
+    load_policy: Callable[[Path], RowPolicy] | None = None
+
+
+class Runner(ABC):
+    """Plays episodes for the loop. Built as ``cls(settings, context)``, which finds ``spec``."""
+
+    spec: EnvSpec
+
+    @abstractmethod
+    def attach(self, controller: Controller) -> None:
+        """Take the controller that is trained. Comes once, before all else."""
+
+    @abstractmethod
+    def sync(self, parameters: Mapping[str, float]) -> None:
+        """Play from now on with the controller's present weights and these env parameters."""
+
+    @abstractmethod
+    def collect(self, demand: Demand, t_env: int) -> Collected: ...
+
+    @abstractmethod
+    def test(self, n_episodes: int, t_env: int) -> list[EpisodeSummary]:
+        """Play test episodes, on random streams of their own."""
+
+    @abstractmethod
+    def state_dict(self) -> State: ...
+
+    @abstractmethod
+    def load_state_dict(self, state: State) -> None: ...
+
+    @abstractmethod
+    def close(self) -> None: ...

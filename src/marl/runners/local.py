@@ -1,0 +1,110 @@
+"""Collection in the learner's own process."""
+
+import copy
+from collections.abc import Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+from marl.controllers.base import Controller, Occasion
+from marl.core.collection import Collected, Demand
+from marl.core.episode import EpisodeSummary
+from marl.core.rewards import RewardSettings
+from marl.core.seeding import EpisodeSeeds, Stream, derive_seed, generator
+from marl.core.settings import group, setting
+from marl.core.stateful import State
+from marl.envs.contract import EnvContext, Environment
+from marl.envs.factory import make_env
+from marl.runners.base import Runner, RunnerContext
+from marl.runners.rollout import Rollout
+
+MAX_CALLS_PER_ROUND = 200
+
+
+@dataclass(frozen=True)
+class RunnerSettings:
+    batch_size_run: int = setting(
+        8, "Copies of the environment that play at once.", at_least=1, at_most=65_536
+    )
+    rewards: RewardSettings = group(RewardSettings)
+
+
+class LocalRunner(Runner):
+    """Acts for all copies in one call. Tests get copies of their own, where those can be had."""
+
+    Settings: type = RunnerSettings
+
+    def __init__(self, settings: RunnerSettings, context: RunnerContext) -> None:
+        self.settings, self.context = settings, context
+        self._seeds = EpisodeSeeds(derive_seed(context.seed, Stream.TRAIN_ENV, context.t_env))
+        self._rng = generator(context.seed, Stream.TRAIN_ACTIONS, context.t_env)
+        self._parameters: Mapping[str, float] = {}
+        with ExitStack() as self._opened:
+            self._train_env = self._test_env = self._open(testing=not context.trains)
+            if context.trains and not self._train_env.exclusive:
+                self._test_env = self._open(testing=True)
+            self._opened = self._opened.pop_all()
+        self.spec = self._train_env.spec
+
+    def make_env(self, context: EnvContext) -> Environment:
+        return make_env(self.context.env, context)
+
+    def attach(self, controller: Controller) -> None:
+        # One row per slot is too little work for a GPU, and would wait for it at every step.
+        on_cpu = all(parameter.device.type == "cpu" for parameter in controller.parameters())
+        self._trained = controller
+        self._acting = controller if on_cpu else copy.deepcopy(controller).cpu()
+        self._training = Rollout(self._train_env, self._acting, self.settings.rewards)
+        self._testing = Rollout(self._test_env, self._acting, self.settings.rewards)
+
+    def sync(self, parameters: Mapping[str, float]) -> None:
+        if self._acting is not self._trained:
+            self._acting.load_state_dict(self._trained.state_dict())
+        if parameters != self._parameters:
+            self._parameters = dict(parameters)
+            for env in {self._train_env, self._test_env}:
+                env.set_parameters(parameters)
+
+    def collect(self, demand: Demand, t_env: int) -> Collected:
+        if not self._training.started:
+            self._train_env.set_testing(False)
+            self._training.start(self._seeds)
+        collected = Collected()
+        for _ in range(MAX_CALLS_PER_ROUND):
+            now = t_env + collected.steps
+            occasion = Occasion("random" if demand.random else "train", now, self._rng)
+            self._training.step(occasion, collected)
+            if collected.meets(demand):
+                if demand.cut:
+                    self._training.cut(collected)
+                break
+        return collected
+
+    def test(self, n_episodes: int, t_env: int) -> list[EpisodeSummary]:
+        if self._test_env is self._train_env:
+            self._training.stop()
+        self._test_env.set_testing(True)
+        seeds = EpisodeSeeds(derive_seed(self.context.seed, Stream.TEST_ENV, t_env))
+        rng = generator(self.context.seed, Stream.TEST_ACTIONS, t_env)
+        return self._testing.play(n_episodes, seeds, Occasion("test", t_env, rng))
+
+    def state_dict(self) -> State:
+        return {"rng": self._rng.bit_generator.state, "rollout": self._training.snapshot()}
+
+    def load_state_dict(self, state: State) -> None:
+        self._rng.bit_generator.state = state["rng"]
+        if state["rollout"] is not None:
+            self._training.restore(state["rollout"])
+
+    def close(self) -> None:
+        self._opened.close()
+
+    def _open(self, testing: bool) -> Environment:
+        run = self.context
+        stream = Stream.TEST_ENV if testing else Stream.TRAIN_ENV
+        context = EnvContext(
+            n_copies=self.settings.batch_size_run,
+            seed=derive_seed(run.seed, stream, run.t_env),
+            log_dir=run.log_dir and run.log_dir / ("test" if testing else "train"),
+            load_policy=run.load_policy,
+        )
+        return self._opened.enter_context(self.make_env(context))

@@ -1,0 +1,99 @@
+"""One controller playing in one environment."""
+
+from dataclasses import fields
+
+import numpy as np
+
+from marl.controllers.actor import Actor
+from marl.controllers.base import Controller, Occasion
+from marl.core.collection import Collected
+from marl.core.episode import EpisodeSummary
+from marl.core.rewards import RewardSettings
+from marl.core.scheme import team_layout
+from marl.core.seeding import EpisodeSeeds
+from marl.core.stateful import State
+from marl.envs.contract import Environment, Rows
+from marl.runners.recorder import Recorder
+
+
+class Rollout:
+    """Slots play on without pause, so episodes stay open from one call to the next."""
+
+    def __init__(self, env: Environment, controller: Controller, rewards: RewardSettings) -> None:
+        self.env = env
+        self._actor = Actor(controller)
+        layout = team_layout(env.spec, rewards.common_reward).extended(controller.extra_scheme())
+        self._recorder = Recorder(layout, rewards)
+        self._rows: Rows | None = None
+
+    @property
+    def started(self) -> bool:
+        return self._rows is not None
+
+    def start(self, seeds: EpisodeSeeds) -> None:
+        self._recorder.forget()
+        self._rows = self.env.reset(seeds)
+        self._recorder.see(self._rows)
+
+    def stop(self) -> None:
+        """Give up the open episodes, as someone else is about to play in the environment."""
+        self._rows = None
+
+    def step(self, occasion: Occasion, into: Collected) -> None:
+        rows = self._rows
+        assert rows is not None, "start() comes first"
+        decision = self._actor.decide(rows, occasion)
+        slots = rows.slot[rows.n_ended :]
+        self._recorder.note(slots, decision)
+        into.steps += len(slots)
+        into.agent_steps += int(np.count_nonzero(rows.view["acts"][rows.n_ended :]))
+        self._rows = self.env.step(decision.actions)
+        for episode, summary in self._recorder.see(self._rows):
+            into.episodes.append(episode)
+            into.summaries.append(summary)
+
+    def cut(self, into: Collected) -> None:
+        """Hand over the open episodes' steps as fragments."""
+        assert self._rows is not None, "start() comes first"
+        waiting = set(self._rows.slot[self._rows.n_ended :].tolist())
+        for slot in self._recorder.open_slots():
+            memory = self._actor.memory_at_last_row(slot, answered=slot not in waiting)
+            into.episodes.append(self._recorder.cut(slot, memory))
+
+    def play(
+        self, n_episodes: int, seeds: EpisodeSeeds, occasion: Occasion
+    ) -> list[EpisodeSummary]:
+        """Exactly ``n_episodes`` from a fresh start.
+
+        Each slot has a quota, since the first episodes to end would be the short ones.
+        """
+        self.start(seeds)
+        quotas = np.bincount(np.arange(n_episodes) % self.env.n_slots)
+        summaries: list[EpisodeSummary] = []
+        while len(summaries) < n_episodes:
+            ended = Collected()
+            self.step(occasion, ended)
+            for episode, summary in zip(ended.episodes, ended.summaries, strict=True):
+                if episode.slot < len(quotas) and quotas[episode.slot]:
+                    quotas[episode.slot] -= 1
+                    summaries.append(summary)
+        return summaries
+
+    def snapshot(self) -> State | None:
+        """The open episodes, or None if the environment can't go on from where it is."""
+        world = self.env.snapshot() if self._rows is not None else None
+        if world is None:
+            return None
+        rows = {field.name: getattr(self._rows, field.name) for field in fields(Rows)}
+        return {
+            "env": world,
+            "rows": {**rows, "info": [dict(info) for info in rows["info"]]},
+            "actor": self._actor.state_dict(),
+            "recorder": self._recorder.state_dict(),
+        }
+
+    def restore(self, snapshot: State) -> None:
+        self.env.restore(snapshot["env"])
+        self._rows = Rows(**snapshot["rows"])
+        self._actor.load_state_dict(snapshot["actor"])
+        self._recorder.load_state_dict(snapshot["recorder"])
