@@ -1,6 +1,7 @@
 """The program that ``env=unity`` starts when it has no build: a player that hosts skirmish."""
 
 import argparse
+import os
 import sys
 
 from marl.core.catalog import ENVIRONMENTS
@@ -20,4 +21,6 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    status = main()
+    sys.stderr.flush()
+    os._exit(status)  # the trainer is waiting, and unloading numba takes half a second
