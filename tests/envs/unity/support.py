@@ -127,6 +127,12 @@ def build(folder, source, name="game.x86_64"):
     return path
 
 
+def launcher(folder, *words):
+    """A build that is ``marl unity-player with WORDS``."""
+    command = ["unity-player", "with", *words]
+    return build(folder, f"from marl.cli import main\nsys.exit(main({command} + sys.argv[1:]))")
+
+
 def first_allowed(env, rows):
     """Each branch's first allowed choice."""
     allowed = rows.view["avail_actions"][rows.n_ended :]

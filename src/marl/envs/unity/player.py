@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TextIO
 
 import grpc
 from mlagents_envs.side_channel import IncomingMessage, OutgoingMessage, SideChannel
@@ -151,6 +151,14 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--state-sensor", metavar="NAME", help="give every agent the global state as this sensor")
 
 
+def _open_log(path: Path) -> TextIO:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("w", buffering=1, encoding="utf-8")
+    except OSError as error:
+        raise EnvError(f"Can't write the log {path}: {error.strerror}.") from error
+
+
 def run(flags: argparse.Namespace, choose: Callable[[], MakeEnv]) -> int:
     """Play as ``add_flags``'s flags say. Returns the exit status.
 
@@ -160,16 +168,16 @@ def run(flags: argparse.Namespace, choose: Callable[[], MakeEnv]) -> int:
     with ExitStack() as stack:
         try:
             if flags.log_file not in (None, "-"):
-                path = Path(flags.log_file)
-                path.parent.mkdir(parents=True, exist_ok=True)
-                log = stack.enter_context(path.open("w", buffering=1, encoding="utf-8"))
+                log = stack.enter_context(_open_log(Path(flags.log_file)))
                 stack.enter_context(redirect_stdout(log))
                 stack.enter_context(redirect_stderr(log))
             if not wire.version(flags.package_version):
                 raise EnvError(f"'{flags.package_version}' is not a version such as 4.0.0.")
+            if not 0 < flags.mlagents_port < 2**16:
+                raise EnvError("--mlagents-port must be from 1 to 65535.")
             play(choose(), flags.mlagents_port, appearance)
         except MarlError as error:
-            print(f"error: {error}", file=sys.stderr)
+            print(f"Error: {error}", file=sys.stderr)
             return 1
         except Exception:
             traceback.print_exc()

@@ -64,8 +64,8 @@ class Scene:
         size, played = 0, False
         for _ in range(_MOST_MESSAGES_TO_APPEAR):
             names = self._names()
-            own = [a for b, agents in sent if any(map(b.is_called, names)) for a in agents]
-            for agent in own:
+            own = [part for part in sent if any(map(part[0].is_called, names))]
+            for agent in (agent for _, agents in own for agent in agents):
                 members = teams[team_key(agent, independent)]
                 (members.discard if agent.done else members.add)(agent.id)
             size = max([size, *map(len, teams.values())])
@@ -74,14 +74,9 @@ class Scene:
                 break
             played |= any(teams.values())
             message = wire.Message()
-            self._others.answer(
-                [(b, a) for b, a in sent if not any(map(b.is_called, names))],
-                message.unity_input.rl_input,
-            )
-            self._others.act_at_random(
-                [(b, a) for b, a in sent if any(map(b.is_called, names))],
-                message.unity_input.rl_input,
-            )
+            rl_input = message.unity_input.rl_input
+            self._others.act_at_random(own, rl_input)
+            self._others.answer([part for part in sent if part not in own], rl_input)
             self._send(message, wire.STEP)
             sent = self._receive()
         if not (found and size):

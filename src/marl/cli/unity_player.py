@@ -1,0 +1,23 @@
+"""``marl unity-player``: any of our environments, served to an ML-Agents trainer."""
+
+import argparse
+from functools import partial
+
+from marl.core.config import resolve_env
+from marl.envs.factory import make_env
+from marl.envs.unity import player
+
+
+def main(argv: list[str]) -> int:
+    parser = argparse.ArgumentParser(
+        prog="marl unity-player",
+        usage="%(prog)s with env=NAME [env_args.KEY=VALUE ...] [options]",
+        description="Play Unity's side of the ML-Agents protocol, hosting an environment. "
+        "The trainer chooses the seed and the number of areas.",
+        allow_abbrev=False,
+    )
+    parser.add_argument("assignments", nargs="*", help=argparse.SUPPRESS)
+    player.add_flags(parser)
+    flags = parser.parse_intermixed_args(argv)
+    assignments = [word for word in flags.assignments if word != "with"]
+    return player.run(flags, lambda: partial(make_env, resolve_env(assignments)))
