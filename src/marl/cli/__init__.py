@@ -10,6 +10,14 @@ from marl.core.errors import MarlError
 
 # name: (module with ``main(argv) -> int``, what it does). Anything else is for Sacred.
 COMMANDS = {
+    "ls": ("marl.cli.ls", "List the runs under a folder."),
+    "show": ("marl.cli.show", "Describe one run."),
+    "plot": ("marl.cli.plot", "Draw learning curves."),
+    "report": ("marl.cli.report", "Compare runs in one HTML file."),
+    "watch": ("marl.cli.watch", "Watch a checkpoint play, or record it."),
+    "export": ("marl.cli.export", "Write a checkpoint as ONNX, for Unity."),
+    "serve": ("marl.cli.serve", "Serve a policy over HTTP."),
+    "play": ("marl.cli.play", "Referee games between policies."),
     "check-env": ("marl.cli.check_env", "Play an environment at random and report its faults."),
     "unity-player": ("marl.cli.unity_player", "Serve an environment as a Unity player."),
 }

@@ -23,10 +23,11 @@ class RunFolderObserver(FileStorageObserver):
                 time.sleep(pause)
         partial.replace(final)
 
-    def started_event(self, *arguments: Any, _id: Any, **keywords: Any) -> Any:
+    def started_event(self, *arguments: Any, **keywords: Any) -> Any:
         # With -m the database hands out the id, and knows nothing of the folders here.
-        taken = _id is not None and Path(self.basedir, str(_id)).exists()
-        own_id = super().started_event(*arguments, _id=None if taken else _id, **keywords)
+        if Path(self.basedir, str(keywords["_id"])).exists():
+            keywords["_id"] = None
+        own_id = super().started_event(*arguments, **keywords)
         for name in ("info.json", "metrics.json"):  # readers expect them from the start
             self.save_json({}, name)
         return own_id

@@ -62,7 +62,7 @@ def main(argv: list[str]) -> int:
 
 def _experiment(main_function: Callable[[Any], float]) -> Experiment:
     # Without git, Sacred's look at the repository would fail the run.
-    experiment = Experiment("marl", save_git_info=bool(shutil.which("git")))
+    experiment: Any = Experiment("marl", save_git_info=bool(shutil.which("git")))
     commands = "\n".join(f"  {name:<14}{summary}" for name, (_, summary) in COMMANDS.items())
     experiment.doc = DESCRIPTION.format(program=" ".join(program_words()), commands=commands)
 
@@ -90,7 +90,7 @@ def _train(config: Config, run: Any) -> float:
 
 def _run(experiment: Experiment, command: str, options: dict[str, Any]) -> int:
     if level := options["--loglevel"]:
-        experiment.logger.setLevel(int(level) if level.isdigit() else level.upper())
+        logging.getLogger("sacred").setLevel(int(level) if level.isdigit() else level.upper())
     # A cluster's SIGTERM must unwind like Ctrl-C, so that players are closed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -51,7 +51,8 @@ def _parse(value: Any) -> Schedule | Lessons:
         return Lessons(stages)
     if not isinstance(value, dict):
         return Schedule(float(value), float(value), 0)
-    schedule = Schedule(**{k: v if k == "shape" else float(v) for k, v in value.items()})
+    arguments: dict[str, Any] = {k: v if k == "shape" else float(v) for k, v in value.items()}
+    schedule = Schedule(**arguments)
     if schedule.shape not in SHAPES:
         raise ValueError
     return schedule

@@ -45,7 +45,7 @@ class QLearner(Learner):
 
     def __init__(self, settings: QSettings, controller: ValueController) -> None:
         super().__init__(settings, controller)
-        self.mixer = settings.mixer and settings.mixer.build(self.spec)
+        self.mixer = settings.mixer.build(self.spec) if settings.mixer else None
         self.returns = Returns(settings.returns, self.spec.n_agents)
         self.targets = Targets(settings.targets)
         self.target_mac = self.targets.copy_of(self.mac)

@@ -34,6 +34,8 @@ class FreshFeed(Feed):
     whether it ``continues`` that slot's last fragment of the batch before.
     """
 
+    _episodes: list[Episode]
+
     def __init__(self, settings: RolloutSettings, context: FeedContext) -> None:
         self.settings, self.learner, self.device = settings, context.learner, context.device
         blank = {name: x[0] for name, x in self.learner.mac.initial_state(1).items()}
@@ -82,7 +84,7 @@ class FreshFeed(Feed):
         self._steps, self._ended, self._complete = state["counts"]
 
     def _start_rollout(self) -> None:
-        self._episodes: list[Episode] = []
+        self._episodes = []
         self._steps = self._ended = 0
         self._complete = False
 
