@@ -18,6 +18,11 @@ log_interval: 10_000
 runner_log_interval: null
 learner_log_interval: null
 use_tensorboard: True
+use_wandb: False
+wandb_team: null
+wandb_project: null
+wandb_mode: offline
+wandb_save_model: False
 local_results_path: results
 
 save_model: True

@@ -15,6 +15,7 @@ from marl.experiment.display import Display
 from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
+from marl.experiment.wandb_sink import WandbSink
 from marl.learners.base import Learner
 
 
@@ -32,6 +33,8 @@ def execute(
         logger = cleanup.enter_context(closing(Logger(sinks)))
         for line in _opening_lines(config):
             display.say(line)
+        if settings.use_wandb and not settings.evaluate:
+            logger.sinks.append(WandbSink(config, folders))
         checkpoint = _find(settings.checkpoint_path, settings)
         source = _find(settings.init_from, settings)
         parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs))

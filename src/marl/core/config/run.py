@@ -66,6 +66,15 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         doc="Steps between logged losses; by default, `log_interval`.", at_least=1
     )
     use_tensorboard: bool = setting(doc="Write curves for TensorBoard.")
+    use_wandb: bool = setting(doc="Log statistics to Weights & Biases.")
+    wandb_team: str | None = setting(doc="The W&B team; by default, your account's.")
+    wandb_project: str | None = setting(doc="The W&B project; by default, `marl`.")
+    wandb_mode: Literal["offline", "online"] = setting(
+        doc="`offline` writes only to disk, for a later `wandb sync`."
+    )
+    wandb_save_model: bool = setting(
+        doc="When the run ends, give W&B its latest and best checkpoints."
+    )
     local_results_path: Path = setting(doc="The folder for Sacred runs, curves and models.")
 
     save_model: bool = setting(doc="Write checkpoints.")
