@@ -31,7 +31,7 @@ class Report:
     seconds: float = 0.0  # inside ``step``
 
 
-def check_env(env: Environment, steps: int = 1000, seconds: float = 10.0) -> Report:
+def check_env(env: Environment, steps: int = 10_000, seconds: float = 3.0) -> Report:
     """Play for ``steps`` calls or ``seconds``, whichever is less, then replay the beginning."""
     report = Report()
     try:

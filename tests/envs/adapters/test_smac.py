@@ -10,8 +10,8 @@ from google.protobuf import descriptor_pb2
 
 from marl.core.errors import MarlError
 from marl.envs.adapters.smac import overlay, scenario
-from marl.envs.adapters.smac_imports import rebuild_messages
 from marl.envs.check import check_env
+from marl.envs.old_protobuf import rebuild_on_import
 from tests.envs.playing import batch, play, team
 
 
@@ -23,7 +23,7 @@ def needs(package):
     ("name", "source"), [("sc2", "smac,"), ("sc2v2", "smacv2,"), ("smaclite", "smaclite,")]
 )
 def test_a_missing_package_is_named_with_its_source(monkeypatch, name, source):
-    monkeypatch.setitem(sys.modules, "s2clientprotocol", None)
+    monkeypatch.setitem(sys.modules, "pysc2.lib.features", None)
     monkeypatch.setitem(sys.modules, "smaclite", None)
     with pytest.raises(MarlError, match=rf"github\.com/[\w-]+/{source}"):
         team(name)
@@ -54,7 +54,7 @@ def test_old_generated_protobuf_code_is_rebuilt_from_its_schema(tmp_path, monkey
         source = f"DESCRIPTOR = FileDescriptor(serialized_pb=_b({literal!a}))"
         (tmp_path / "oldproto" / f"{stem}_pb2.py").write_text(source, encoding="ascii")
     monkeypatch.syspath_prepend(tmp_path)
-    rebuild_messages("oldproto.move_pb2")
+    rebuild_on_import("oldproto")
     messages = importlib.import_module("oldproto.move_pb2")
     assert messages.Move(x={"x": 5}).SerializeToString() == b"\x0a\x02\x08\x05"
 

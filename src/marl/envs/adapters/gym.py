@@ -58,6 +58,7 @@ class GymEnv(TeamEnv):
         self.spec = EnvSpec(len(self._per_agent(seen)), self._reader.sensors, self._writer.spec)
         methods = [name for name in _MASK_METHODS if self.env.has_wrapper_attr(name)]
         self._ask_masks = self.env.get_wrapper_attr(methods[0]) if methods else None
+        self.repeatable = not (self.env.spec and self.env.spec.nondeterministic)
         self._gone = np.zeros(self.spec.n_agents, bool)
         self._allowed = self._writer.available()
 

@@ -116,7 +116,7 @@ class SMACLite(_Battle):
     Settings = SMACLiteSettings
 
     def build(self, seed: int) -> Any:
-        import_from_source("smaclite")
+        import_from_source("smaclite", "smaclite")
         ids = [re.fullmatch(r"smaclite/(.+)-v0", known) for known in gymnasium.registry]
         name = self.settings.map_name
         _check_map(name, [match[1] for match in ids if match])
