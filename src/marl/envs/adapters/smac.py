@@ -80,7 +80,7 @@ class StarCraft(_Battle):
 @dataclass(frozen=True)
 class StarCraftV2Settings(MapSettings):
     map_name: str = setting("protoss_5_vs_5", "A map, or RACE_N_vs_M for a standard scenario.")
-    capability_config: dict[str, Any] = setting(  # noqa: RUF009
+    capability_config: dict[str, Any] = setting(
         {}, "SMACv2's description of teams and starts. It is laid over the scenario's."
     )
 
