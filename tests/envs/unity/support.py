@@ -96,8 +96,8 @@ def hosting(make, **appearance):
 
 
 @contextmanager
-def connected(dial, context=None, **keys):
-    """A ``UnityEnv`` that waits for the editor. ``dial(port)`` presses Play when it says so."""
+def pressing_play(dial):
+    """Calls ``dial(port)`` in a thread whenever a ``UnityEnv`` says that it awaits the editor."""
     threads = []
 
     def press_play(record):
@@ -108,13 +108,18 @@ def connected(dial, context=None, **keys):
     logger = logging.getLogger(environment.__name__)
     logger.addFilter(press_play)
     try:
-        settings = UnitySettings(**{"editor": True, "port": 0, "timeout": 60, **keys})
-        with UnityEnv(settings, context or EnvContext()) as env:
-            yield env
+        yield
     finally:
         logger.removeFilter(press_play)
         for thread in threads:
             thread.join(30)
+
+
+@contextmanager
+def connected(dial, context=None, **keys):
+    settings = UnitySettings(editor=True, port=0, timeout=60, **keys)
+    with pressing_play(dial), UnityEnv(settings, context or EnvContext()) as env:
+        yield env
 
 
 def build(folder, source, name="game.x86_64"):
