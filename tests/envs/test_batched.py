@@ -41,18 +41,20 @@ def test_a_dead_agent_reads_zero_and_does_not_act():
 
 
 @pytest.mark.parametrize("steps", [0, 1, 7])
-def test_a_restored_batch_goes_on_as_the_first_does(steps):
+def test_a_restored_batch_goes_on_as_the_first_does(steps, caplog):
     first, second = batch(COUNTER, 3), batch(COUNTER, 3)
     rows = play(first, steps)[-1]
     second.restore(first.snapshot())
+    assert not caplog.text
     np.testing.assert_equal(second.snapshot(), first.snapshot())
     assert_same_reports(play(second, 10, 1, rows), play(first, 10, 1, rows))
 
 
-def test_restoring_never_steps_past_an_end_that_comes_early():
+def test_restoring_never_steps_past_an_end_that_comes_early(caplog):
     longer, shorter = batch(COUNTER, 2, extra_steps=20), batch(COUNTER, 2)
     rows = play(longer, 15)[-1]
     shorter.restore(longer.snapshot())
+    assert "not exact" in caplog.text
     assert play(shorter, 1, rows=rows)[-1].view["state"].tolist() == [[1], [1]]
 
 

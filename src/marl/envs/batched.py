@@ -1,5 +1,7 @@
 """Copies of a single-team environment as one batch."""
 
+import logging
+import zlib
 from abc import abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 
@@ -57,6 +59,7 @@ class TeamBatch(LockstepEnvironment):
             return None
         return {
             "seeds": list(self._episode_seeds),
+            "checksum": self._checksum(),
             "discrete": [np.array([a.discrete for a in played]) for played in self._played],
             "continuous": [np.array([a.continuous for a in played]) for played in self._played],
         }
@@ -78,6 +81,14 @@ class TeamBatch(LockstepEnvironment):
             ended = np.array(list(self._info), np.int64)
             lengths[ended] = 0
             self.restart(ended, np.array(world["seeds"])[ended])
+        if self._checksum() != world["checksum"]:
+            logging.getLogger(__name__).warning(
+                "The open episodes did not repeat from their seeds and actions, so this resume is "
+                "not exact. marl check-env shows where they differ."
+            )
+
+    def _checksum(self) -> int:
+        return zlib.crc32(b"".join(a.tobytes() for a in self.observe(self._every_slot).values()))
 
     def _play(self, slots: np.ndarray, actions: Actions) -> None:
         self.board.post(slots, actions)

@@ -1,6 +1,7 @@
 """What the adapters share: their settings, and the way they load and call other packages."""
 
 import importlib
+import os
 import pkgutil
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -90,11 +91,13 @@ def draw(env: Any) -> np.ndarray | None:
 
 @contextmanager
 def drawing_with_opengl(task: str) -> Iterator[None]:
-    """Explains the many ways in which pyglet fails on a machine with no display."""
+    """Lets pyglet draw through EGL where there is no display, and explains it if that fails."""
     try:
+        if sys.platform == "linux" and not os.environ.get("DISPLAY"):
+            importlib.import_module("pyglet").options["headless"] = True
         yield
     except Exception as error:
         raise EnvError(
-            f"'{task}' draws with OpenGL, which needs a display (on a server, start the command "
-            f"with xvfb-run). It failed with {type(error).__name__}: {str(error).strip()}"
+            f"'{task}' draws with OpenGL, which needs a display or EGL (on a server, try "
+            f"xvfb-run). It failed with {type(error).__name__}: {str(error).strip()}"
         ) from error
