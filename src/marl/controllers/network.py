@@ -43,7 +43,7 @@ class NetworkController(Controller):
         copies = settings.sharing.copies(spec)
         self.encoder = Encoder(settings.encoder, spec.sensors, copies)
         self._one_hot = OneHot(spec.actions.branches)
-        self._n_last = (self._one_hot.width + spec.actions.continuous) * settings.obs_last_action
+        self._n_last = spec.actions.width * settings.obs_last_action
         self._n_ids = spec.n_agents * settings.sharing.obs_agent_id
         n_inputs = self.encoder.size + self._n_last + self._n_ids
         self.sizes = AgentSizes(spec.n_agents, n_inputs, n_outputs, copies)

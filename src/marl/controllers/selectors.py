@@ -11,9 +11,7 @@ from marl.core.settings import group, setting
 
 
 @dataclass(frozen=True)
-class TestSettings:
-    __test__ = False  # not for pytest
-
+class GreedySettings:
     test_greedy: bool = setting(True, "Tests take the best action; if False they explore too.")
 
 
@@ -42,7 +40,7 @@ class EpsilonSettings:
     epsilon_anneal_time: int = setting(50_000, "Steps from the one to the other.", at_least=0)
     evaluation_epsilon: float = setting(0.0, "The chance in greedy tests.", at_least=0, at_most=1)
     schedule: ScheduleSettings = group(ScheduleSettings)
-    test: TestSettings = group(TestSettings)
+    test: GreedySettings = group(GreedySettings)
 
 
 class EpsilonGreedy(Selector):

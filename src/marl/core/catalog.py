@@ -29,18 +29,55 @@ RUNNERS = Registry(
         "parallel": "marl.runners.parallel:ParallelRunner",
     },
 )
-CONTROLLERS = Registry("controllers", {"basic_mac": "marl.controllers.value:ValueController"})
-AGENTS = Registry("agents", {"rnn": "marl.nets.agents:RNNAgent"})
+CONTROLLERS = Registry(
+    "controllers",
+    {
+        "basic_mac": "marl.controllers.value:ValueController",
+        "maddpg_mac": "marl.controllers.deterministic:DeterministicController",
+        "rode_mac": "marl.controllers.role:RoleController",
+        "stochastic_mac": "marl.controllers.stochastic:StochasticController",
+    },
+)
+AGENTS = Registry(
+    "agents",
+    {
+        "rnn": "marl.nets.agents:RNNAgent",
+        "tarmac": "marl.nets.communication:CommunicatingAgent",
+    },
+)
 MIXERS = Registry(
     "mixers",
     {
         "qmix": "marl.nets.mixers.qmix:QMixer",
+        "qplex": "marl.nets.mixers.qplex:QPlexMixer",
         "vdn": "marl.nets.mixers.vdn:VDNMixer",
+    },
+)
+CRITICS = Registry(
+    "critics",
+    {
+        "ac_critic": "marl.nets.critics.value:IndependentCritic",
+        "coma_critic": "marl.nets.critics.coma:ComaCritic",
+        "cv_critic": "marl.nets.critics.value:CentralCritic",
+        "ddpg_critic": "marl.nets.critics.action:IndependentActionCritic",
+        "maddpg_critic": "marl.nets.critics.action:CentralActionCritic",
+        "poca_critic": "marl.nets.critics.poca:PocaCritic",
     },
 )
 SELECTORS = Registry(
     "action_selectors", {"epsilon_greedy": "marl.controllers.selectors:EpsilonGreedy"}
 )
-LEARNERS = Registry("learners", {"q_learner": "marl.learners.q_learner:QLearner"})
+LEARNERS = Registry(
+    "learners",
+    {
+        "actor_critic_learner": "marl.learners.actor_critic:ActorCriticLearner",
+        "maddpg_learner": "marl.learners.ddpg:DDPGLearner",
+        "q_learner": "marl.learners.q_learner:QLearner",
+        "qtran_learner": "marl.learners.qtran:QTranLearner",
+        "rode_learner": "marl.learners.rode:RodeLearner",
+        "sac_learner": "marl.learners.sac:SACLearner",
+        "weighted_q_learner": "marl.learners.weighted_qmix:WeightedQLearner",
+    },
+)
 
-REGISTRIES = (ENVIRONMENTS, RUNNERS, CONTROLLERS, AGENTS, MIXERS, SELECTORS, LEARNERS)
+REGISTRIES = (ENVIRONMENTS, RUNNERS, CONTROLLERS, AGENTS, MIXERS, CRITICS, SELECTORS, LEARNERS)

@@ -4,6 +4,10 @@ from dataclasses import asdict, dataclass
 from math import prod
 from typing import Any, Literal, Self
 
+DISCRETE = frozenset({"discrete", "branched"})
+ANY_ACTIONS = DISCRETE | {"continuous", "mixed"}
+"""Sets of ``ActionSpec.kind``."""
+
 
 @dataclass(frozen=True)
 class Sensor:
@@ -45,6 +49,11 @@ class ActionSpec:
     def n_choices(self) -> int:
         """The width of an action mask: the branches laid side by side."""
         return sum(self.branches)
+
+    @property
+    def width(self) -> int:
+        """The size of an action as networks see it: one-hot branches, then the continuous part."""
+        return self.n_choices + self.continuous
 
     @property
     def n_joint(self) -> int:

@@ -88,10 +88,12 @@ class Loop:
 
     def _attend(self) -> bool:
         """Do all that is due at this step. Returns whether there is more to collect."""
+        wants_saving = False
         for result in self.feed.updates(self.clock):
             self._learned.add(result.metrics)
             for note in result.notes:
                 self.display.say(note)
+            wants_saving |= result.save
             self._show_progress()
             self.stop.check()
 
@@ -110,9 +112,9 @@ class Loop:
         self._show_progress()
         if is_due(settings.log_interval):
             self.display.statistics(self.logger.latest)
-        should_save = is_due(settings.save_model_interval) or self._is_new_best()
+        wants_saving |= is_due(settings.save_model_interval) or self._is_new_best()
         self._attended = t_env
-        if should_save:
+        if wants_saving:
             self._save()
         return not finished
 

@@ -1,7 +1,7 @@
 """The learner's interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -19,9 +19,6 @@ from marl.core.stateful import State
 from marl.learners.targets import Targets
 from marl.nets.moments import Observer
 
-DISCRETE = frozenset({"discrete", "branched"})
-ANY_ACTIONS = DISCRETE | {"continuous", "mixed"}
-
 
 class Supports(NamedTuple):
     """What a learner can work with, so that a pairing that can't is refused at the start."""
@@ -37,6 +34,7 @@ class UpdateResult:
     metrics: Mapping[str, Tensor | float]  # scalars; the log takes their means
     priorities: Tensor | None = None  # [B]: how much each sample still has to teach
     clear_buffer: bool = False  # the stored episodes have lost their meaning
+    save: bool = False  # what was learned deserves a checkpoint
     notes: Sequence[str] = ()  # lines for the user
 
 
@@ -60,9 +58,9 @@ class Learner(ABC):
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         """Learn from one batch. ``clock.updates`` counts the calls before this one."""
 
-    def prepare(self, sample: Callable[[], EpisodeBatch]) -> UpdateResult | None:
+    def prepare(self, sample: Callable[[], EpisodeBatch]) -> Iterator[UpdateResult]:
         """A warm start, once, on batches of the random play that filled the buffer."""
-        return None
+        return iter(())
 
     def observe(self, episodes: Iterable[Episode]) -> None:
         """Show newly collected episodes to every normaliser."""

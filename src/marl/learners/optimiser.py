@@ -1,7 +1,7 @@
 """One gradient step: backward, clip, check and update."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import torch
@@ -20,6 +20,18 @@ class OptimiserSettings:
     grad_norm_clip: float = setting(10.0, "The longest that a gradient may be.", above=0)
     optim_alpha: float = setting(0.99, "RMSprop's smoothing constant.", at_least=0, below=1)
     optim_eps: float = setting(1e-5, "RMSprop's epsilon.", above=0)
+
+
+@dataclass(frozen=True)
+class ActorCriticOptimiserSettings(OptimiserSettings):
+    critic_lr: float | None = setting(
+        None, "The critic's learning rate, if it differs.", at_least=0
+    )
+    critic_weight_decay: float = setting(0.0, "The L2 penalty on the critic's weights.", at_least=0)
+
+    def for_critic(self) -> OptimiserSettings:
+        lr = self.lr if self.critic_lr is None else self.critic_lr
+        return replace(self, lr=lr, weight_decay=self.critic_weight_decay)
 
 
 class Optimiser:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from marl.controllers.base import Unrolled
 from marl.controllers.value import ValueController
@@ -11,12 +11,14 @@ from marl.core.batch import EpisodeBatch
 from marl.core.catalog import MIXERS
 from marl.core.clock import Clock
 from marl.core.settings import Part, group, part, setting
-from marl.learners.base import DISCRETE, Learner, Supports, UpdateResult
+from marl.core.specs import DISCRETE
+from marl.learners.base import Learner, Supports, UpdateResult
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.returns import Returns, ReturnSettings
 from marl.learners.targets import Targets, TargetSettings
-from marl.learners.td import td_loss
+from marl.learners.td import TDLoss, td_loss
+from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer, MixerContext
 from marl.ops.masked import masked_argmax, pick
 
@@ -43,35 +45,41 @@ class QLearner(Learner):
     Settings: type = QSettings
     mac: ValueController
 
-    def __init__(self, settings: QSettings, controller: ValueController) -> None:
+    def __init__(self, settings: QSettings, controller: ValueController, *more: nn.Module) -> None:
+        """``more`` are a subclass's own networks, to be trained in the same step."""
         super().__init__(settings, controller)
         self.mixer = settings.mixer.build(self.spec) if settings.mixer else None
         self.returns = Returns(settings.returns, self.spec.n_agents)
         self.targets = Targets(settings.targets)
         self.target_mac = self.targets.copy_of(self.mac)
         self.target_mixer = self.targets.copy_of(self.mixer)
-        self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer])
+        self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer, *more])
 
     @classmethod
     def supports(cls, settings: QSettings) -> Supports:
         return Supports(ValueController, DISCRETE, individual_rewards=settings.mixer is None)
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
-        online = self.mac.unroll(batch)
-        available = self.available(batch)
+        td, extras = self.action_loss(batch, batch.step_mask if self.mixer else batch.decision_mask)
+        losses = {"loss": td.loss, **extras.losses}
+        return self.descend(losses, td.metrics | extras.metrics, td.priorities, clock)
+
+    def action_loss(self, batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, Extras]:
+        online, available = self.mac.unroll(batch), self.available(batch)
         with torch.no_grad():
             target = self.target_mac.unroll(batch)
-            greedy = masked_argmax(
-                (online if self.settings.double_q else target).outputs, available
-            )
+            chooser = online if self.settings.double_q else target
+            greedy = masked_argmax(chooser.outputs, available)
             values = team_value(self.target_mixer, batch, target, greedy, available)
-        mask = batch.step_mask if self.mixer else batch.decision_mask
-        returns = self.returns.td_lambda(batch, values, self.settings.td_lambda)
-
+        lambdas = self.settings.td_lambda
+        if self.mixer is None:
+            # An agent has no value of its own where it does not act, so there its return runs on:
+            # what the team earns after its death still counts for it.
+            lambdas = torch.where(batch.acts[:, 1:], lambdas, 1.0)
+        returns = self.returns.td_lambda(batch, values[:, 1:], lambdas)
         q_taken = team_value(self.mixer, batch, online, self.taken(batch, greedy), available)
         td = td_loss(q_taken[:, :-1], self.returns.scaled(returns, mask), mask, batch)
-        losses = {"loss": td.loss, **online.extras.losses}
-        return self.descend(losses, td.metrics | online.extras.metrics, td.priorities, clock)
+        return td, online.extras
 
     def available(self, batch: EpisodeBatch) -> Tensor:
         """``[B, T, A, U]`` bool: the actions that a greedy choice may take."""
@@ -101,6 +109,6 @@ def team_value(
     if mixer is None:
         return utilities
     context = MixerContext(
-        batch, agents.features, agents.extras, actions, agents.outputs, available
+        batch, agents.extras, agents.features, actions, agents.outputs, available
     )
     return mixer(utilities, context)

@@ -10,7 +10,7 @@ from marl.core.episode import Episode
 from marl.core.rewards import RewardSettings
 from marl.core.settings import group, setting
 from marl.nets.moments import Observer, RunningMoments
-from marl.ops.returns import lambda_returns
+from marl.ops.returns import lambda_returns, n_step_returns
 
 
 @dataclass(frozen=True)
@@ -58,19 +58,17 @@ class Returns(Observer):
         return self.settings.gamma * ~over[:, :-1]
 
     @torch.no_grad()
-    def td_lambda(self, batch: EpisodeBatch, values: Tensor, td_lambda: float) -> Tensor:
-        """Raw λ-returns ``[B, T - 1, K]``, from the networks' ``values`` of every row.
+    def td_lambda(
+        self, batch: EpisodeBatch, next_values: Tensor, lambdas: Tensor | float
+    ) -> Tensor:
+        """Raw λ-returns ``[B, T - 1, K]``, from the networks' values of rows 1 onward."""
+        steps = self.rewards(batch), self.discounts(batch), self.raw(next_values)
+        return lambda_returns(*steps, lambdas, batch.real_steps)
 
-        An agent has no value of its own at a row where it does not act, so there its return runs
-        on with λ = 1: the team's rewards after its death still count for it.
-        """
-        lambdas: Tensor | float = td_lambda
-        next_values = self.raw(values[:, 1:])
-        if values.shape[-1] > 1:
-            lambdas = torch.where(batch.acts[:, 1:], td_lambda, 1.0)
-            next_values = next_values * batch.alive[:, 1:]
-        rewards, discounts = self.rewards(batch), self.discounts(batch)
-        return lambda_returns(rewards, discounts, next_values, lambdas, batch.real_steps)
+    @torch.no_grad()
+    def n_step(self, batch: EpisodeBatch, next_values: Tensor, n: int) -> Tensor:
+        steps = self.rewards(batch), self.discounts(batch), self.raw(next_values)
+        return n_step_returns(*steps, n, batch.real_steps)
 
     def raw(self, values: Tensor) -> Tensor:
         return self.return_moments.restore(values) if self.return_moments else values

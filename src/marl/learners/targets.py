@@ -30,6 +30,12 @@ class TargetSettings:
             )
 
 
+def twin_of(network: M) -> M:
+    """A copy with weights of its own, which shares the normalisers."""
+    modules = () if network is None else network.modules()
+    return copy.deepcopy(network, {id(m): m for m in modules if isinstance(m, Observer)})
+
+
 class Targets:
     """Makes frozen copies of networks, and keeps them following."""
 
@@ -41,10 +47,7 @@ class Targets:
     def copy_of(self, network: M) -> M:
         if network is None:
             return network
-        shared = {
-            id(module): module for module in network.modules() if isinstance(module, Observer)
-        }
-        frozen = copy.deepcopy(network, shared)
+        frozen = twin_of(network)
         self._sources += network.parameters()
         self._copies += frozen.requires_grad_(False).parameters()
         return frozen

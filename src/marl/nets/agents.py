@@ -36,6 +36,7 @@ class Agent(nn.Module, ABC):
 
     n_features: int
     n_memory: int = 0  # it starts each episode at zero
+    acts_alone: bool = True  # False if one agent's outputs depend on another's inputs
 
     @abstractmethod
     def forward(self, x: Tensor, memory: Tensor, context: AgentContext) -> AgentOutput: ...
@@ -50,7 +51,7 @@ class RNNSettings:
 class RNNAgent(Agent):
     """``fc2(rnn(relu(fc1(x))))``, where ``rnn`` is a GRU, or a linear layer and a ReLU."""
 
-    Settings = RNNSettings
+    Settings: type = RNNSettings
 
     def __init__(self, settings: RNNSettings, sizes: AgentSizes) -> None:
         super().__init__()

@@ -110,8 +110,8 @@ class ReplayFeed(Feed):
         if not self._prepared and self._ready():
             self._prepared = True
             # A resumed run that lost its buffer fills it again, but its critic is trained.
-            if not clock.updates and (result := self.learner.prepare(self._uniform)):
-                yield result
+            if not clock.updates:
+                yield from self.learner.prepare(self._uniform)
         while self._due > 1 - 1e-9 and self._ready():
             items, batch = self._draw(clock)
             result = self.learner.update(batch, clock)

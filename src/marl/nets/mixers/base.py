@@ -13,9 +13,9 @@ class MixerContext(NamedTuple):
     """All that a mixer may ask for, beside the utilities. Time matches theirs."""
 
     batch: EpisodeBatch  # state, observations and masks; read the state with a StateEncoder
-    features: Tensor  # [B, T, A, H]: the agents' hidden states
     extras: Extras
     # The rest come from value-based learners only.
+    features: Tensor | None = None  # [B, T, A, H]: the agents' hidden states
     actions: Tensor | None = None  # [B, T, A]: whose utilities these are, as flat indices
     values: Tensor | None = None  # [B, T, A, U]: the utility of every action
     available: Tensor | None = None  # [B, T, A, U] bool
@@ -23,6 +23,8 @@ class MixerContext(NamedTuple):
 
 class Mixer(nn.Module, ABC):
     """Built as ``cls(settings, spec)``."""
+
+    needs_action_values: bool = False  # True if it reads more of its context than batch and extras
 
     @abstractmethod
     def forward(self, utilities: Tensor, context: MixerContext) -> Tensor:

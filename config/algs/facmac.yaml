@@ -1,0 +1,3 @@
+# FACMAC: the agents' critics are mixed into one value, which all policies climb together.
+extends: ddpg
+mixer: qmix

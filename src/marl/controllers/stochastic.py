@@ -1,0 +1,69 @@
+"""The controller of policy-gradient methods and SAC."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marl.controllers.base import Decision, Memory, Occasion
+from marl.controllers.network import NetworkSettings
+from marl.controllers.policy import PolicyController
+from marl.controllers.selectors import GreedySettings
+from marl.core.scheme import Scheme
+from marl.core.settings import group, setting
+from marl.core.specs import EnvSpec
+from marl.envs.contract import Actions, View
+
+LOG_STD_RANGE = (-5.0, 2.0)
+
+
+@dataclass(frozen=True)
+class StochasticSettings:
+    state_dependent_std: bool = setting(
+        False, "The network outputs the spread of continuous actions; if False it is a parameter."
+    )
+    network: NetworkSettings = group(NetworkSettings)
+    test: GreedySettings = group(GreedySettings)
+
+
+class StochasticController(PolicyController):
+    """Draws from an ``ActionDistribution``, and stores each draw's log-probability."""
+
+    Settings = StochasticSettings
+
+    def __init__(self, settings: StochasticSettings, spec: EnvSpec) -> None:
+        size = spec.actions.continuous
+        super().__init__(settings.network, spec, size * settings.state_dependent_std)
+        self._test_greedy = settings.test.test_greedy
+        self.fixed_log_std = None
+        if size and not settings.state_dependent_std:
+            self.fixed_log_std = nn.Parameter(torch.full((self.sizes.copies, size), -0.5))
+
+    def extra_scheme(self) -> Scheme:
+        return {
+            "log_probs": {"vshape": (), "group": "agents"},
+            "unsquashed_actions": {"vshape": self.spec.actions.continuous, "group": "agents"},
+        }
+
+    def log_std(self, outputs: Tensor) -> Tensor:
+        given = outputs[..., self.spec.actions.width :]
+        return (given if self.fixed_log_std is None else self.fixed_log_std).clamp(*LOG_STD_RANGE)
+
+    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+        outputs, _, hidden = self.step(view, memory)
+        outputs, available = outputs[:, 0], view["avail_actions"]
+        policy = self.distribution(outputs, torch.from_numpy(available))
+        greedy = occasion.mode == "test" and self._test_greedy
+
+        discrete = self.choose(outputs.numpy(), available, occasion, greedy)
+        x = policy.mean.numpy()
+        if occasion.mode == "random":
+            x = np.arctanh(occasion.rng.uniform(-0.999, 0.999, x.shape)).astype(np.float32)
+        elif x.size and not greedy:
+            x = x + policy.log_std.exp().numpy() * occasion.rng.standard_normal(x.shape, np.float32)
+
+        log_probs = policy.log_prob(torch.from_numpy(discrete), torch.from_numpy(x))
+        actions = Actions(discrete, np.tanh(x))
+        extras = {"log_probs": log_probs.numpy(), "unsquashed_actions": x}
+        return Decision(actions, extras), self.remember(view, memory, hidden, actions)

@@ -1,0 +1,164 @@
+"""On-policy actor-critics: A2C, PPO, COMA and MA-POCA differ in their critic and their clip."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from marl.controllers.stochastic import StochasticController
+from marl.core.batch import EpisodeBatch
+from marl.core.catalog import CRITICS
+from marl.core.clock import Clock
+from marl.core.errors import SettingError
+from marl.core.settings import Part, group, part, setting
+from marl.learners.base import Learner, Supports, UpdateResult
+from marl.learners.critic_memory import CriticMemory
+from marl.learners.feeds.fresh import RolloutSettings
+from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
+from marl.learners.returns import Returns, ReturnSettings
+from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
+from marl.nets.extras import Extras
+from marl.ops.distributions import ActionDistribution
+from marl.ops.masked import masked_mean, masked_moments
+
+
+@dataclass(frozen=True)
+class ActorCriticSettings:
+    critic_type: Part[ValueCritic] = part(CRITICS, "cv_critic", "The critic.")
+    epochs: int = setting(4, "Passes over each rollout.", at_least=1)
+    critic_epochs: int | None = setting(None, "The critic's passes, if they differ.", at_least=1)
+    n_minibatches: int = setting(1, "Parts into which a pass splits the episodes.", at_least=1)
+    eps_clip: float | None = setting(0.2, "PPO's clip range; None for A2C.", above=0)
+    entropy_coef: float = setting(0.01, "Weight of the entropy bonus.", at_least=0)
+    td_lambda: float = setting(0.95, "λ of the returns, and so of GAE.", at_least=0, at_most=1)
+    q_nstep: int | None = setting(None, "Use n-step returns in place of λ-returns.", at_least=1)
+    standardise_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+    returns: ReturnSettings = group(ReturnSettings)
+    optimiser: ActorCriticOptimiserSettings = group(ActorCriticOptimiserSettings)
+    rollout: RolloutSettings = group(RolloutSettings)
+
+    def __post_init__(self) -> None:
+        if not issubclass(self.critic_type.factory, ValueCritic):
+            raise SettingError("critic_type", "an on-policy learner needs a ValueCritic.")
+
+
+class Estimates(NamedTuple):
+    """What the critic made of a rollout before any update."""
+
+    returns: Tensor  # [B, T - 1, K], on the critic's scale
+    advantages: Tensor  # [B, T - 1, A]
+    memory: Tensor | None  # [B, K, H]: a recurrent critic's, at each fragment's start
+
+
+class ActorCriticLearner(Learner):
+    """With ρ = π(u) / π_old(u), the policy maximises ``min(ρ A, clip(ρ, 1 ± ε) A) + c H(π)``.
+
+    With no clip and one pass, ρ = 1 and this is the plain policy gradient. The critic minimises
+    its squared error to the returns G, and ``A = G - baseline``.
+    """
+
+    Settings: type = ActorCriticSettings
+    mac: StochasticController
+
+    def __init__(self, settings: ActorCriticSettings, controller: StochasticController) -> None:
+        super().__init__(settings, controller)
+        self.critic = settings.critic_type.build(self.spec)
+        self.critic_memory = CriticMemory(self.critic.memory_shape)
+        self.returns = Returns(settings.returns, self.spec.n_agents)
+        self.optimiser = Optimiser(settings.optimiser, [self.mac])
+        self.critic_optimiser = Optimiser(settings.optimiser.for_critic(), [self.critic])
+
+    @classmethod
+    def supports(cls, settings: ActorCriticSettings) -> Supports:
+        critic = settings.critic_type.factory
+        return Supports(StochasticController, critic.actions, critic.individual_rewards, True)
+
+    def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+        settings = self.settings
+        estimates, metrics = self.estimate(batch)
+        critic_epochs = settings.critic_epochs or settings.epochs
+        history = defaultdict(list)
+        for epoch in range(max(settings.epochs, critic_epochs)):
+            for minibatch, its in _minibatches(batch, estimates, settings.n_minibatches):
+                stepped = self.train_critic(minibatch, its) if epoch < critic_epochs else {}
+                if epoch < settings.epochs:
+                    stepped |= self.train_policy(minibatch, its.advantages)
+                for name, value in stepped.items():
+                    history[name].append(value.detach())
+        return UpdateResult(metrics | {k: torch.stack(v).mean() for k, v in history.items()})
+
+    @torch.no_grad()
+    def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
+        settings, memory = self.settings, self.critic_memory.recall(batch)
+        assessed = self._assess(batch, memory, Extras())
+        self.critic_memory.keep(batch, assessed.memories)
+        if settings.q_nstep:
+            returns = self.returns.n_step(batch, assessed.values[:, 1:], settings.q_nstep)
+        else:
+            returns = self.returns.td_lambda(batch, assessed.values[:, 1:], settings.td_lambda)
+
+        raw, decisions, steps = self.returns.raw, batch.decision_mask, batch.step_mask
+        outcomes = returns if assessed.outcomes is None else raw(assessed.outcomes[:, :-1])
+        advantages = (outcomes - raw(assessed.baselines[:, :-1])).expand_as(decisions)
+        mean, variance = masked_moments(advantages, decisions)
+        if settings.standardise_advantages:
+            advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
+
+        unexplained = masked_moments(returns - raw(assessed.values[:, :-1]), steps)[1]
+        explained = 1 - unexplained / masked_moments(returns, steps)[1].clamp(min=1e-8)
+        metrics = {"advantage_mean": mean, "explained_variance": explained.clamp(min=-1)}
+        return Estimates(self.returns.scaled(returns, steps), advantages, memory), metrics
+
+    def train_policy(self, batch: EpisodeBatch, advantages: Tensor) -> dict[str, Tensor]:
+        clip, mask = self.settings.eps_clip, batch.decision_mask
+        outputs, _, extras = self.mac.unroll(batch)
+        policy = self.mac.distribution(outputs, batch["avail_actions"])
+        log_probs = policy.log_prob(batch["actions"], batch["unsquashed_actions"])
+        log_ratios = torch.where(mask, (log_probs - batch["log_probs"])[:, :-1], 0).clamp(max=20)
+        ratios = log_ratios.exp()
+
+        clipped = ratios if clip is None else ratios.clamp(1 - clip, 1 + clip)
+        gain = masked_mean(torch.minimum(ratios * advantages, clipped * advantages), mask)
+        entropy = masked_mean(policy.entropy()[:, :-1], mask)
+        losses = {"pg_loss": -gain - self.settings.entropy_coef * entropy, **extras.losses}
+        return {
+            **losses,
+            **extras.metrics,
+            "grad_norm": self.optimiser.step(losses),
+            "entropy": entropy,
+            "kl": masked_mean(ratios - 1 - log_ratios, mask),
+            "clip_fraction": masked_mean((clipped != ratios).float(), mask),
+        }
+
+    def train_critic(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
+        extras = Extras()
+        errors = [
+            masked_mean((fitted[:, :-1] - estimates.returns).square(), batch.step_mask)
+            for fitted in self._assess(batch, estimates.memory, extras).fitted
+        ]
+        losses = {"critic_loss": torch.stack(errors).sum(), **extras.losses}
+        return {**losses, **extras.metrics, "critic_grad_norm": self.critic_optimiser.step(losses)}
+
+    def _assess(self, batch: EpisodeBatch, memory: Tensor | None, extras: Extras) -> Assessment:
+        @torch.no_grad()
+        def policy() -> ActionDistribution:
+            return self.mac.distribution(self.mac.unroll(batch).outputs, batch["avail_actions"])
+
+        return self.critic(batch, CriticContext(policy, memory, extras))
+
+
+def _minibatches(
+    batch: EpisodeBatch, estimates: Estimates, count: int
+) -> list[tuple[EpisodeBatch, Estimates]]:
+    """Random shares of the episodes, each trimmed to its longest."""
+    if count == 1:
+        return [(batch, estimates)]
+    parts = []
+    for chosen in torch.randperm(len(batch)).tensor_split(min(count, len(batch))):
+        n_rows = int(batch["filled"][chosen].sum(1).max())
+        returns, advantages = (x[chosen, : n_rows - 1] for x in estimates[:2])
+        memory = None if estimates.memory is None else estimates.memory[chosen]
+        parts.append((batch[chosen, :n_rows], Estimates(returns, advantages, memory)))
+    return parts

@@ -1,0 +1,110 @@
+"""RODE (Wang et al., 2021): learn what actions do, group them into roles, and learn both."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from marl.controllers.role import NO_ROLE, RoleController, within_role
+from marl.core.batch import EpisodeBatch
+from marl.core.catalog import MIXERS
+from marl.core.clock import Clock
+from marl.core.settings import Part, part, setting
+from marl.core.specs import DISCRETE, ActionSpec
+from marl.learners.base import Supports, UpdateResult
+from marl.learners.optimiser import Optimiser
+from marl.learners.q_learner import QLearner, QSettings, team_value
+from marl.learners.td import TDLoss, td_loss
+from marl.nets.mixers.base import Mixer
+from marl.nets.roles import EffectModel
+from marl.ops.masked import masked_argmax, masked_mean
+
+REWARD_WEIGHT = 10.0
+
+
+@dataclass(frozen=True)
+class RodeSettings(QSettings):
+    mixer: Part[Mixer] = part(MIXERS, "qmix", "Joins the agents' action values.")
+    role_mixer: Part[Mixer] = part(MIXERS, "qmix", "Joins the agents' role values.")
+    role_action_spaces_update_start: int = setting(
+        50_000, "Steps of learning the actions' effects, before the roles are formed.", at_least=0
+    )
+    state_latent_dim: int = setting(32, "Width of the effect model.", at_least=1, at_most=16_384)
+
+
+class RodeLearner(QLearner):
+    """First ``|ô' - o'|² + 10 (r̂ - r)²`` trains the action embeddings.
+
+    Once they are clustered, the loss is the sum of two double-Q losses: one for the action at
+    each step, within the stored role, and one for the role at the start of each interval.
+    """
+
+    Settings = RodeSettings
+    mac: RoleController
+    target_mac: RoleController
+
+    def __init__(self, settings: RodeSettings, controller: RoleController) -> None:
+        choosing_roles = replace(controller.spec, actions=ActionSpec((controller.n_roles,)))
+        self.role_mixer = settings.role_mixer.build(choosing_roles)
+        super().__init__(settings, controller, self.role_mixer)
+        self.target_role_mixer = self.targets.copy_of(self.role_mixer)
+        n_actions, size = controller.roles.embeddings.shape
+        self.effects = EffectModel(
+            self.spec.n_agents, controller.encoder.size, n_actions, size, settings.state_latent_dim
+        )
+        self.effects_optimiser = Optimiser(settings.optimiser, [self.effects])
+
+    @classmethod
+    def supports(cls, settings: QSettings) -> Supports:
+        return Supports(RoleController, DISCRETE, individual_rewards=False)
+
+    def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+        if not self.mac.roles.formed:
+            return self._learn_effects(batch, clock)
+        # Episodes that were open when the roles were formed begin with steps that have none.
+        mask = batch.step_mask & (batch["roles"][:, :-1, 0] != NO_ROLE)
+        actions, extras = self.action_loss(batch, mask)
+        roles, role_losses = self._role_loss(batch, mask & batch["roles_chosen"][:, :-1])
+        losses = {"loss": actions.loss, **extras.losses, **role_losses}
+        metrics = (
+            actions.metrics | extras.metrics | {f"role_{k}": v for k, v in roles.metrics.items()}
+        )
+        return self.descend(losses, metrics, actions.priorities, clock)
+
+    def available(self, batch: EpisodeBatch) -> Tensor:
+        role_sets = self.mac.roles.actions[self.mac.stored_roles(batch)]
+        return within_role(super().available(batch), role_sets)
+
+    def _role_loss(self, batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, dict[str, Tensor]]:
+        online = self.mac.unroll_roles(batch)
+        in_use = self.mac.roles.in_use.expand_as(online.outputs)
+        with torch.no_grad():
+            target = self.target_mac.unroll_roles(batch)
+            greedy = masked_argmax((online if self.settings.double_q else target).outputs, in_use)
+            values = team_value(self.target_role_mixer, batch, target, greedy, in_use)
+        # With λ = 1 inside an interval, its rewards add up until the next choice of roles.
+        lambdas = torch.where(batch["roles_chosen"][:, 1:], self.settings.td_lambda, 1.0)
+        returns = self.returns.td_lambda(batch, values[:, 1:], lambdas)
+        q_taken = team_value(self.role_mixer, batch, online, self.mac.stored_roles(batch), in_use)
+        td = td_loss(q_taken[:, :-1], self.returns.scaled(returns, mask), mask, batch)
+        extra = {f"role_{name}": loss for name, loss in online.extras.losses.items()}
+        return td, {"role_loss": td.loss, **extra}
+
+    def _learn_effects(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+        with torch.no_grad():
+            observations = self.mac.encoder(batch)
+        actions, mask = self.mac.joint.index(batch["actions"]), batch.decision_mask
+        change, reward = self.effects(observations[:, :-1], actions[:, :-1], mask)
+        errors = (change - observations.diff(dim=1)).square().sum(-1)
+        losses = {  # a death blanks the observation, which is no effect of the action
+            "effect_obs_loss": masked_mean(errors, mask & batch.alive[:, 1:]),
+            "effect_reward_loss": REWARD_WEIGHT
+            * masked_mean((reward - self.returns.rewards(batch)).square(), mask),
+        }
+        self.effects_optimiser.step(losses)
+        if clock.t_env < self.settings.role_action_spaces_update_start:
+            return UpdateResult(losses)
+
+        self.mac.roles.form(self.effects, clock.t_env)
+        self.target_mac.roles.load_state_dict(self.mac.roles.state_dict())
+        return UpdateResult(losses, clear_buffer=True, notes=self.mac.roles.describe())

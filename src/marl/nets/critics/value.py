@@ -1,0 +1,76 @@
+"""State-value critics."""
+
+from dataclasses import dataclass
+
+from torch import nn
+
+from marl.core.batch import EpisodeBatch
+from marl.core.settings import setting
+from marl.core.specs import EnvSpec
+from marl.nets.agents import AgentContext, AgentSizes, RNNAgent, RNNSettings
+from marl.nets.critics.base import (
+    Assessment,
+    CriticContext,
+    CriticInputs,
+    CriticSettings,
+    ValueCritic,
+)
+from marl.nets.encoders import StateEncoder
+
+
+@dataclass(frozen=True)
+class StateValueSettings(CriticSettings):
+    critic_use_rnn: bool = setting(False, "Give the critic a GRU.")
+
+
+@dataclass(frozen=True)
+class CentralValueSettings(StateValueSettings):
+    obs_individual_obs: bool = setting(False, "Show the critic each agent's own observation too.")
+
+
+class _StateValue(ValueCritic):
+    def __init__(self, settings: StateValueSettings, inputs: nn.Module, sizes: AgentSizes) -> None:
+        super().__init__()
+        self.inputs, self.n_values = inputs, sizes.n_agents
+        self.body = RNNAgent(
+            RNNSettings(settings.critic_hidden_dim, settings.critic_use_rnn), sizes
+        )
+        self.memory_shape = (self.n_values, self.body.n_memory) if self.body.n_memory else None
+
+    def forward(self, batch: EpisodeBatch, context: CriticContext) -> Assessment:
+        x = self.inputs(batch).view(len(batch), batch.max_seq_length, self.n_values, -1)
+        filled = batch["filled"].expand(-1, -1, self.n_values)
+        memory = x.new_zeros(0) if context.memory is None else context.memory
+        out, features, _ = self.body(x, memory, AgentContext(filled, filled, context.extras))
+        values = out[..., 0]
+        return Assessment(
+            values, values, (values,), memories=features if self.memory_shape else None
+        )
+
+
+class IndependentCritic(_StateValue):
+    """``V_i(o_i)``."""
+
+    Settings = StateValueSettings
+
+    def __init__(self, settings: StateValueSettings, spec: EnvSpec) -> None:
+        inputs = CriticInputs(settings, spec, state=False, own=True)
+        sizes = AgentSizes(spec.n_agents, inputs.size, 1, settings.copies(spec))
+        super().__init__(settings, inputs, sizes)
+
+
+class CentralCritic(_StateValue):
+    """``V_i(s)``. Where every agent's would be the same, one ``V(s)`` serves them all."""
+
+    Settings = CentralValueSettings
+
+    def __init__(self, settings: CentralValueSettings, spec: EnvSpec) -> None:
+        own = settings.obs_individual_obs
+        inputs: StateEncoder | CriticInputs
+        if settings.rewards.common_reward and settings.share_parameters and not own:
+            inputs, n_values = StateEncoder(settings.encoder, spec), 1
+        else:
+            inputs, n_values = CriticInputs(settings, spec, state=True, own=own), spec.n_agents
+        super().__init__(
+            settings, inputs, AgentSizes(n_values, inputs.size, 1, settings.copies(spec))
+        )
