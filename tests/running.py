@@ -21,7 +21,9 @@ QUIET = "seed=1 use_cuda=False use_tensorboard=False"
 
 
 def configure(words):
-    return resolve(shlex.split(words), lambda c: find_checkpoint(c.checkpoint_path, c.load_step).config)
+    return resolve(
+        shlex.split(words), lambda c: find_checkpoint(c.checkpoint_path, c.load_step).config
+    )
 
 
 @contextmanager

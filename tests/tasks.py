@@ -75,7 +75,12 @@ class Cue(LockstepEnvironment):
             reading[:] = shown
         everyone = np.ones((len(slots), 2), bool)
         available = np.ones((len(slots), 2, self.spec.actions.n_choices), bool)
-        return {sensor.name: reading, "avail_actions": available, "alive": everyone, "acts": everyone}
+        return {
+            sensor.name: reading,
+            "avail_actions": available,
+            "alive": everyone,
+            "acts": everyone,
+        }
 
     def world(self):
         return {"seeds": self.seeds, "t": self.t}

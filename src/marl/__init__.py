@@ -24,12 +24,15 @@ _PUBLIC = {
     "marl.nets.mixers.base": ("Mixer", "MixerContext"),
     "marl.learners.base": ("Learner", "Supports", "UpdateResult"),
     "marl.learners.q_learner": ("QLearner",),
+    "marl.artifacts.policy": ("Policy", "load_policy"),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_MODULE_OF)
 
 
 def __getattr__(name: str) -> Any:
+    if name == "results":
+        return importlib.import_module("marl.results")
     if name not in _MODULE_OF:
         raise AttributeError(f"module 'marl' has no attribute '{name}'")
     return getattr(importlib.import_module(_MODULE_OF[name]), name)

@@ -11,22 +11,25 @@ RECURRENT = [name for name in PRESETS if name not in OFF_POLICY_ACTOR_CRITICS]
 SOLVED = 0.9
 
 
-def recipe(name, updates=200):
-    """Settings for about that many updates on one-step episodes."""
+def recipe(name, updates, length):
+    """Settings for about that many updates on episodes of ``length`` steps."""
     name = name.removesuffix("_ns")
     words = "hidden_dim=32 lr=5e-3 batch_size_run=32 test_nepisode=90 save_model=False"
     if name in ON_POLICY:
-        steps = updates * 64 // (4 if name in ("ippo", "mappo", "poca") else 1)
-        return f"{words} critic_hidden_dim=32 rollout_steps=64 t_max={steps}"
-    words += f" t_max={updates * 16} updates_per_step={1 / 16} batch_size=64"
+        rollouts = updates // (4 if name in ("ippo", "mappo", "poca") else 1)
+        return f"{words} critic_hidden_dim=32 batch_size=32 t_max={rollouts * 32 * length}"
+    words += f" t_max={updates * 8 * length} updates_per_step={1 / 8 / length} batch_size=64"
     if name in OFF_POLICY_ACTOR_CRITICS:
         return f"{words} critic_hidden_dim=32 prefill_steps=256 lr=2e-3 critic_lr=1e-2"
     words += " epsilon_finish=1 target_update_interval_or_tau=10"
     return words + " role_action_spaces_update_start=500 n_role_clusters=2" * (name == "rode")
 
 
-def score(name, tmp_path, task="", updates=200):
-    run = Run(f"config={name} {CUE} {recipe(name, updates)} test_interval=1e9 {task}", tmp_path)
+def score(name, tmp_path, task="", updates=100):
+    length = 3 if "delay=2" in task else 1
+    run = Run(
+        f"config={name} {CUE} {recipe(name, updates, length)} test_interval=1e9 {task}", tmp_path
+    )
     return run.latest["test_return_mean"]
 
 
@@ -40,7 +43,7 @@ def test_preset_learns_and_not_without_its_update(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", RECURRENT)
 def test_recurrent_preset_remembers(name, tmp_path):
-    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates=400) > SOLVED
+    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates=200) > SOLVED
 
 
 def test_the_memory_task_defeats_a_feed_forward_agent(tmp_path):
@@ -49,7 +52,7 @@ def test_the_memory_task_defeats_a_feed_forward_agent(tmp_path):
 
 @pytest.mark.parametrize("name", ["vdn", "mappo", "maddpg"])
 def test_the_communicating_agent_passes_messages_under_any_learner(name, tmp_path):
-    assert score(name, tmp_path, "env_args.swap=True agent=tarmac", updates=500) > SOLVED
+    assert score(name, tmp_path, "env_args.swap=True agent=tarmac", updates=300) > SOLVED
 
 
 def test_the_message_task_defeats_a_silent_agent(tmp_path):
@@ -79,10 +82,13 @@ def test_the_message_task_defeats_a_silent_agent(tmp_path):
     ],
 )
 def test_option_learns(name, task, tmp_path):
-    assert score(name, tmp_path, task, updates=400) > SOLVED
+    assert score(name, tmp_path, task, updates=200) > SOLVED
 
 
 @pytest.mark.parametrize(("name", "expected"), [("qmix", 8), ("vdn", 7)])
 def test_only_a_state_dependent_mixer_solves_the_two_step_game(name, expected, tmp_path):
-    run = Run(f"config={name} env=two_step t_max=3000 save_model=False", tmp_path)
+    run = Run(
+        f"config={name} env=two_step t_max=3000 updates_per_episode=0.5 target_update_interval_or_tau=50 save_model=False",
+        tmp_path,
+    )
     assert run.latest["test_return_mean"] == expected
