@@ -1,12 +1,18 @@
-"""Sacred's file observer, made safe to read at any moment and to run beside other observers."""
+"""Where Sacred keeps a run: in a folder that is safe to read at any moment, and in MongoDB."""
 
 import json
 import time
 from pathlib import Path
 from typing import Any
 
-from sacred.observers import FileStorageObserver
+from sacred.observers import FileStorageObserver, MongoObserver
+from sacred.observers.mongo import parse_mongo_db_arg
 from sacred.serializer import flatten
+
+from marl.core.errors import ConfigError, MarlError
+from marl.core.optional import require
+
+MONGO_TIMEOUT_SECONDS = 3
 
 
 class RunFolderObserver(FileStorageObserver):
@@ -14,7 +20,9 @@ class RunFolderObserver(FileStorageObserver):
         """Replace the file in one move, so that a kill can't leave half of it."""
         final = Path(self.dir, filename)
         partial = final.with_name(f".{filename}.partial")
-        partial.write_text(json.dumps(flatten(obj), sort_keys=True, indent=2), encoding="utf-8")
+        # Flattening only what JSON can't hold: this thread takes its time from training's.
+        content = json.dumps(obj, default=flatten, sort_keys=True, indent=2)
+        partial.write_text(content, encoding="utf-8")
         for pause in (0.05, 0.2, 1.0):
             try:
                 partial.replace(final)
@@ -31,3 +39,33 @@ class RunFolderObserver(FileStorageObserver):
         for name in ("info.json", "metrics.json"):  # readers expect them from the start
             self.save_json({}, name)
         return own_id
+
+    def log_metrics(self, metrics_by_name: dict[str, Any], info: dict[str, Any]) -> None:
+        if metrics_by_name:  # Sacred would read and write the whole file regardless
+            super().log_metrics(metrics_by_name, info)
+
+
+def mongo_observer(address: str) -> MongoObserver:
+    """What Sacred's ``-m address`` would make, once the server has answered.
+
+    Left to itself it waits half a minute at each try, and ends in a traceback.
+    """
+    errors = require("pymongo", "mongo").errors
+    try:
+        where = parse_mongo_db_arg(address)
+    except AttributeError:  # how its pattern's failure to match comes out
+        raise ConfigError(f"-m takes DATABASE or HOST:PORT:DATABASE, not '{address}'.") from None
+    patience = MONGO_TIMEOUT_SECONDS * 1000
+    try:
+        observer = MongoObserver(
+            **where, serverSelectionTimeoutMS=patience, connectTimeoutMS=patience
+        )
+        observer.runs.find_one({}, {"_id": 1})
+    except errors.ConnectionFailure as error:
+        raise MarlError(
+            f"No MongoDB server answered at {where.get('url', 'localhost:27017')} within "
+            f"{MONGO_TIMEOUT_SECONDS} s. Start it, or leave out -m: runs are kept in files too."
+        ) from error
+    except (errors.PyMongoError, ValueError, KeyError, RuntimeError) as error:
+        raise MarlError(f"MongoDB can't be used as '{address}': {error}") from error
+    return observer

@@ -12,9 +12,10 @@ from typing import Any
 from docopt import DocoptExit, docopt
 from sacred import SETTINGS, Experiment
 
+import marl
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.cli import COMMANDS, EXIT_ERROR
-from marl.cli.observer import RunFolderObserver
+from marl.cli.observer import RunFolderObserver, mongo_observer
 from marl.cli.program import program_words
 from marl.core.config import Config, resolve
 from marl.core.config.run import CheckpointChoice
@@ -54,10 +55,12 @@ def main(argv: list[str]) -> int:
     experiment.path = config.settings.name
     experiment.add_config(config.values)
     if command == "train":
+        if address := options["--mongo_db"]:
+            experiment.observers.append(mongo_observer(address))
         results = config.settings.local_results_path
         require_writable(results)
         experiment.observers.append(RunFolderObserver(results / "sacred"))
-    return _run(experiment, command, options)
+    return _run(experiment, command, options | {"--mongo_db": None}, _meta(config))
 
 
 def _experiment(main_function: Callable[[Any], float]) -> Experiment:
@@ -88,13 +91,24 @@ def _train(config: Config, run: Any) -> float:
     return execute(config, folders, [SacredSink(run)], program_words())["test_return_mean"]
 
 
-def _run(experiment: Experiment, command: str, options: dict[str, Any]) -> int:
+def _meta(config: Config) -> dict[str, Any]:
+    """What ``marl.results`` can't tell from the settings. Sacred writes it as the run starts."""
+    settings = config.settings
+    meta: dict[str, Any] = {"version": marl.__version__, "task": settings.task}
+    if path := settings.checkpoint_path:
+        meta["checkpoint_step"] = find_checkpoint(path, settings.load_step).t_env
+    return {"marl": meta}
+
+
+def _run(
+    experiment: Experiment, command: str, options: dict[str, Any], meta: dict[str, Any]
+) -> int:
     if level := options["--loglevel"]:
         logging.getLogger("sacred").setLevel(int(level) if level.isdigit() else level.upper())
     # A cluster's SIGTERM must unwind like Ctrl-C, so that players are closed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        experiment.run(command, options=options)
+        experiment.run(command, options=options, meta_info=meta)
     except MarlError:
         raise
     except Exception:

@@ -16,6 +16,10 @@ class SacredSink:
 
     def __init__(self, run: Any) -> None:
         self._run = run
+        # The MongoDB observer lists its statistics here, from Sacred's thread. Made now, the list
+        # is shared by every copy of ``info`` below, and no entry can be lost between two of them.
+        if any(hasattr(observer, "metrics") for observer in run.observers):
+            run.info.setdefault("metrics", [])
 
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
         # Replaced, not changed in place: Sacred's heartbeat thread may be saving the old one.

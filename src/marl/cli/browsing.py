@@ -1,0 +1,128 @@
+"""What ``ls``, ``show``, ``plot`` and ``report`` have in common."""
+
+import argparse
+import math
+import os
+import sys
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from marl.core.errors import MarlError, nearest
+from marl.results.files import number
+from marl.results.groups import Grouping, group_trials
+from marl.results.listing import list_runs, select
+from marl.results.runs import TEST_RETURN, Run, find_runs
+from marl.results.tables import printable
+from marl.results.trials import join_resumed
+
+
+def add_folders(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folders",
+        nargs="*",
+        default=["results"],
+        metavar="DIR",
+        help="searched for runs at any depth (default: results)",
+    )
+
+
+def choosing_parser(command: str, description: str) -> argparse.ArgumentParser:
+    """With the arguments that choose runs and a statistic."""
+    parser = argparse.ArgumentParser(f"marl {command}", description=description, allow_abbrev=False)
+    add_folders(parser)
+    parser.add_argument(
+        "-w",
+        "--where",
+        action="append",
+        default=[],
+        metavar="CONDITION",
+        help="keep the runs that meet it, such as algorithm=qmix,vdn or 'lr<1e-3'; may be repeated",
+    )
+    parser.add_argument(
+        "--metric", default=TEST_RETURN, metavar="NAME", help="the statistic (default: %(default)s)"
+    )
+    return parser
+
+
+def comparing_parser(command: str, description: str) -> argparse.ArgumentParser:
+    """With the arguments that also group the runs."""
+    parser = choosing_parser(command, description)
+    parser.add_argument(
+        "--ignore",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="pool runs as seeds although this setting differs; may hold * and be repeated",
+    )
+    parser.add_argument(
+        "--until",
+        type=_step,
+        default=math.inf,
+        metavar="STEP",
+        help="treat every run as if it had ended at this step",
+    )
+    return parser
+
+
+def _step(word: str) -> float:
+    if not number(word) >= 0:
+        raise argparse.ArgumentTypeError(f"'{word}' is not a number of steps")
+    return float(word)
+
+
+def require_runs(folders: Sequence[str]) -> list[Run]:
+    if not (runs := find_runs(folders)):
+        raise MarlError(f"There are no Sacred runs under {' or '.join(folders)}.")
+    return runs
+
+
+def require_metric(runs: Sequence[Run], metric: str) -> None:
+    if not any(run.curves([metric], timed=False) for run in runs):
+        known = sorted({name for run in runs for name in run.curves(timed=False)})
+        have = f"{nearest(metric, known)} They have: {', '.join(known)}." if known else ""
+        raise MarlError(printable(f"None of these runs has logged '{metric}'.{have}"))
+
+
+def chosen_groups(flags: argparse.Namespace) -> tuple[Grouping, list[Run]]:
+    """The groups and the runs that meet the conditions; a resumed run does so by its last part."""
+    runs = require_runs(flags.folders)
+    chosen = [row.run for row in select(list_runs(runs, flags.metric), flags.where)]
+    wanted = set(chosen)
+    trials = [trial for trial in join_resumed(runs) if trial.last in wanted]
+    if not trials:
+        raise MarlError(f"Of {len(runs)} runs, none is a training run that meets the conditions.")
+    require_metric([part for trial in trials for part in trial.parts], flags.metric)
+    ignore = [*flags.ignore, *(["t_max"] if math.isfinite(flags.until) else [])]
+    return group_trials(trials, ignore), chosen
+
+
+def output_file(suffixes: Collection[str]) -> Callable[[str], Path]:
+    def parse(word: str) -> Path:
+        path = Path(os.path.expanduser(word))  # noqa: PTH111 - Path's raises on ~nobody
+        if path.suffix.lower() not in suffixes:
+            raise argparse.ArgumentTypeError(f"{word} must end in one of {', '.join(suffixes)}")
+        return path
+
+    return parse
+
+
+def write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise MarlError(f"Can't write {path}: {error.strerror}.") from error
+    print(f"Wrote {path}")
+
+
+def warn(notes: Sequence[str]) -> None:
+    for note in dict.fromkeys(notes):
+        print(f"Note: {printable(note)}", file=sys.stderr)
+
+
+def emit(output: str) -> None:
+    """Print; a reader that has seen enough, such as ``head``, is no error."""
+    try:
+        print(output, flush=True)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

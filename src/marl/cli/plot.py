@@ -1,0 +1,64 @@
+"""``marl plot``: learning curves, grouped over seeds."""
+
+import argparse
+import re
+from pathlib import Path
+
+from marl.cli import browsing
+from marl.core.errors import MarlError
+from marl.results.figure import FORMATS, Plot, render, style
+
+
+def main(argv: list[str]) -> int:
+    parser = browsing.comparing_parser(
+        "plot", "Draw each method's mean over seeds, with a 95% bootstrap interval, for each task."
+    )
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=browsing.output_file(FORMATS),
+        metavar="FILE",
+        help="a .png, .svg or .pdf file; may be repeated (default: curves.png)",
+    )
+    parser.add_argument("--x", choices=("steps", "time"), default="steps", help="the x-axis")
+    parser.add_argument(
+        "--smooth",
+        type=_window,
+        default=1,
+        metavar="N",
+        help="average over N points, an odd number",
+    )
+    parser.add_argument(
+        "--size",
+        type=_inches,
+        default=Plot.panel_inches,
+        metavar="WxH",
+        help="of one panel, in inches (default: {}x{})".format(*Plot.panel_inches),
+    )
+    flags = parser.parse_intermixed_args(argv)
+
+    with style():
+        grouping, _ = browsing.chosen_groups(flags)
+        plot = Plot(flags.metric, flags.x, flags.until, flags.smooth, flags.size)
+        bands = plot.bands(grouping)
+        browsing.warn(grouping.notes)
+        if not bands:
+            raise MarlError("That leaves nothing to draw.")
+        figure = plot.draw(bands)
+        for path in flags.output or [Path("curves.png")]:
+            browsing.write(path, render(figure, path.suffix.lower()))
+    return 0
+
+
+def _window(word: str) -> int:
+    if not re.fullmatch(r"[0-9]{0,8}[13579]", word):
+        raise argparse.ArgumentTypeError(f"'{word}' is not an odd number, such as 5")
+    return int(word)
+
+
+def _inches(word: str) -> tuple[float, float]:
+    match = re.fullmatch(r"([0-9]+(?:\.[0-9]+)?)x([0-9]+(?:\.[0-9]+)?)", word)
+    if not match or not all(1.5 <= float(side) <= 12 for side in match.groups()):
+        raise argparse.ArgumentTypeError(f"'{word}' is not like 3.3x2.4, with sides of 1.5 to 12")
+    return float(match[1]), float(match[2])

@@ -1,0 +1,103 @@
+"""A group's learning curve: the mean over its seeds, with an interval."""
+
+import math
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from marl.results.runs import Point
+from marl.results.statistics import bootstrap, mean
+
+Axis = Literal["steps", "time"]
+Line = tuple[np.ndarray, np.ndarray]  # x, rising, and y
+
+# Paul Tol's and Okabe and Ito's hues, which stay apart for colour-blind readers.
+COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#777777")
+_TITLES = {
+    "test_return_mean": "Test return",
+    "return_mean": "Training return",
+    "test_battle_won_mean": "Test win rate",
+}
+
+
+@dataclass(frozen=True)
+class Band:
+    x: np.ndarray
+    mean: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+    n_seeds: np.ndarray  # that have a value at each x
+
+    @property
+    def whole(self) -> np.ndarray:
+        """Where no seed is missing, because it ended early or began late."""
+        return self.n_seeds == self.n_seeds.max()
+
+
+def title(metric: str) -> str:
+    return _TITLES.get(metric, metric)
+
+
+def up_to(points: Sequence[Point], until: float) -> list[Point]:
+    """The points until the one nearest to a step: a test falls a little after its due step."""
+    if not points or points[-1].step <= until:
+        return list(points)
+    last = min(points, key=lambda point: abs(point.step - until))
+    return [point for point in points if point.step <= max(min(last.step, 1.1 * until), until)]
+
+
+def lines(
+    curves: Iterable[Sequence[Point]], axis: Axis = "steps", until: float = math.inf
+) -> list[Line]:
+    """One for each curve that has any finite point."""
+    found = []
+    for points in curves:
+        steps, values, seconds = np.array(up_to(points, until), float).reshape(-1, 3).T
+        x = steps if axis == "steps" else seconds
+        finite = np.isfinite(x) & np.isfinite(values)
+        if finite.any():
+            x, first = np.unique(x[finite], return_index=True)
+            found.append((x, values[finite][first]))
+    return found
+
+
+def smoothed(line: Line, window: int) -> Line:
+    """A centred moving average, whose window narrows at the ends so that it shifts nothing."""
+    x, y = line
+    index = np.arange(len(y))
+    reach = np.minimum(np.minimum(index, index[::-1]), min(window // 2, len(y)))
+    sums = np.concatenate([[0.0], np.cumsum(y)])
+    return x, (sums[index + reach + 1] - sums[index - reach]) / (2 * reach + 1)
+
+
+def align(seeds: Sequence[Line], max_points: int) -> tuple[np.ndarray, np.ndarray]:
+    """Seeds are logged at different x. Returns common x [point] and their y [point, seed].
+
+    A seed is interpolated between its points, held for half an interval beyond its ends, and NaN
+    further out.
+    """
+    grid = np.empty(0)
+    slack = [np.median(np.diff(x)) / 2 if len(x) > 1 else 0.0 for x, _ in seeds]
+    for index in np.argsort([-len(x) for x, _ in seeds], kind="stable"):
+        x, near = seeds[index][0], slack[index]
+        beyond = (x < grid.min(initial=np.inf) - near) | (x > grid.max(initial=-np.inf) + near)
+        grid = np.union1d(grid, x[beyond])
+    grid = grid[np.unique(np.linspace(0, len(grid) - 1, max_points).round().astype(int))]
+    columns = [
+        np.where((grid >= x[0] - near) & (grid <= x[-1] + near), np.interp(grid, x, y), np.nan)
+        for (x, y), near in zip(seeds, slack, strict=True)
+    ]
+    return grid, np.stack(columns, axis=1)
+
+
+def band(seeds: Sequence[Line], max_points: int = 500) -> Band:
+    x, values = align(seeds, max_points)
+    present = np.isfinite(values)
+    estimates = np.full((3, len(x)), np.nan)
+    for pattern in np.unique(present, axis=0):
+        rows = (present == pattern).all(axis=1)
+        if pattern.any():
+            estimates[:, rows] = bootstrap(mean, [values[rows][:, pattern]])
+    return Band(x, estimates[0], estimates[1], estimates[2], present.sum(axis=1))

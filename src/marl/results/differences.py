@@ -1,0 +1,86 @@
+"""Which settings tell runs apart, and the names that say so."""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from fnmatch import fnmatchcase
+from functools import cache
+from typing import Any, TypeVar
+
+from marl.results.runs import Run
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+Settings = Mapping[str, Any]
+
+# Keys that change neither what is learned nor what is measured. Any key not here keeps runs apart.
+BOOKKEEPING = (
+    *("seed", "env_args.seed", "repeat_id", "name", "hypergroup"),
+    *("checkpoint_path", "load_step", "evaluate", "local_results_path"),
+    *("save_model", "save_model_interval", "keep_checkpoints", "save_replay", "render"),
+    *("test_interval", "log_interval", "runner_log_interval", "learner_log_interval"),
+    *("use_tensorboard", "use_wandb", "wandb_*", "use_cuda", "buffer_cpu_only", "n_threads"),
+    *("env_args.base_port", "env_args.replay_dir", "env_args.replay_prefix"),
+    "env_args.key",  # it is the task's name
+)
+# Returns can't be compared across these, so they split a task, and not an algorithm.
+_ENVIRONMENT_PREFIXES = ("env_args.", "env_parameters.")
+_SCALARISATION = "reward_scalarisation"
+ABSENT = "(absent)"
+
+
+def significant(run: Run, ignore: Sequence[str] = ()) -> dict[str, Any]:
+    """Its settings, less the bookkeeping and the ``ignore`` patterns."""
+    patterns = (*BOOKKEEPING, *ignore)
+    settings = {"library": run.library} | run.settings
+    return {key: value for key, value in settings.items() if not _matches(key, patterns)}
+
+
+@cache
+def _matches(key: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(key, pattern) for pattern in patterns)
+
+
+def differing(all_settings: Sequence[Settings]) -> list[str]:
+    """The keys whose value is not the same in all; a key that some lack is one of them."""
+    first, keys = all_settings[0] if all_settings else {}, set()
+    for settings in all_settings[1:]:
+        if settings != first:
+            keys |= settings.keys() ^ first.keys()
+            keys |= {key for key, value in settings.items() if first.get(key, value) != value}
+    return sorted(keys)
+
+
+def task_keys(same_task: Sequence[Settings]) -> list[str]:
+    """The keys by which runs on one task played different versions of it."""
+    keys = set()
+    for same_env in group_by(same_task, lambda settings: str(settings.get("env"))).values():
+        present = group_by((item for one in same_env for item in one.items()), lambda i: i[0])
+        keys |= {
+            key
+            for key, items in present.items()
+            if key.startswith(_ENVIRONMENT_PREFIXES) and any(item != items[0] for item in items)
+        }
+    if len({text(one[_SCALARISATION]) for one in same_task if _SCALARISATION in one}) > 1:
+        keys.add(_SCALARISATION)
+    return sorted(keys)
+
+
+def group_by(items: Iterable[T], key: Callable[[T], K]) -> dict[K, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return dict(groups)
+
+
+def text(value: Any) -> str:
+    """A setting's value as one would type it. 200 and 200.0 are the same."""
+    if isinstance(value, list | dict):
+        return json.dumps(value, ensure_ascii=False)
+    if isinstance(value, float) and value.is_integer() and abs(value) < 1e15:
+        return str(int(value))
+    return str(value)
+
+
+def assignments(settings: Settings, keys: Iterable[str]) -> str:
+    return " ".join(f"{key}={text(settings[key])}" for key in keys if key in settings)

@@ -1,0 +1,226 @@
+"""One Sacred run on disk, and finding all of them under a folder."""
+
+import math
+import os
+import re
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from marl.core.config.sources import flatten
+from marl.core.errors import MarlError
+from marl.results.files import JsonFile, mapping, number, plain
+
+TEST_RETURN = "test_return_mean"
+# Sacred beats every 10 s. A run that says it is running but has been silent this long was killed.
+SILENT_SECONDS = 120.0
+# EPyMARL's names where agents have rewards of their own.
+_ALSO_NAMED = {TEST_RETURN: "test_total_return_mean", "return_mean": "total_return_mean"}
+# What lies beside a `sacred` folder: large, and without runs.
+_BESIDE_SACRED = {"models", "tb_logs", "env_logs", "wandb", "replays"}
+_SAVING_MODELS = re.compile(r"Saving models to .*[/\\]([^/\\\n]+)[/\\]\d+\s*$", re.MULTILINE)
+
+
+class Point(NamedTuple):
+    step: float
+    value: float
+    seconds: float  # since the run began; NaN in PyMARL's runs, which don't record it
+
+
+@dataclass(eq=False)
+class Run:
+    id: str
+    path: Path
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """Sacred's ``run.json``."""
+        return JsonFile(self.path / "run.json").entries()
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        """The configuration, by dotted keys."""
+        with suppress(RecursionError):
+            return dict(flatten(mapping(plain(JsonFile(self.path / "config.json").entries()))))
+        return {}
+
+    @property
+    def meta(self) -> dict[str, Any]:
+        return mapping(self.record.get("meta"))
+
+    @property
+    def library(self) -> str:
+        if "marl" in self.meta:
+            return "marl"
+        return "epymarl" if "add_value_last_step" in self.settings else "pymarl"
+
+    @property
+    def algorithm(self) -> str:
+        return str(self.settings.get("name", "unknown"))
+
+    @cached_property
+    def task(self) -> str:
+        """The same for one Gymnasium task, whichever library or module played it."""
+        named = (self.settings.get(key) for key in ("env_args.map_name", "env_args.key", "env"))
+        task = mapping(self.meta.get("marl")).get("task") or next(filter(None, named), "unknown")
+        return str(task).rpartition(":")[2]
+
+    @property
+    def only_evaluates(self) -> bool:
+        # In PyMARL, save_replay with a checkpoint also tests and stops.
+        replays = self.library != "marl" and self.settings.get("save_replay")
+        asked = self.settings.get("evaluate") or replays
+        return bool(asked and self.settings.get("checkpoint_path"))
+
+    @cached_property
+    def status(self) -> str:
+        """Sacred's, in lower case; or ``killed``, where the run had no chance to say."""
+        status = str(self.record.get("status", "running")).lower()
+        if status != "running":
+            return status
+        beat = number(mapping(self.meta.get("options")).get("--beat-interval"))
+        patience = max(SILENT_SECONDS, 3 * beat if beat > 0 else 0)
+        return "running" if time.time() - self._last_alive <= patience else "killed"
+
+    @cached_property
+    def started(self) -> float:
+        """Seconds since the epoch, or NaN."""
+        return _instant(self.record.get("start_time"))
+
+    @property
+    def seconds(self) -> float:
+        return self._last_alive - self.started
+
+    @cached_property
+    def _last_alive(self) -> float:
+        for key in ("stop_time", "heartbeat", "start_time"):
+            if math.isfinite(instant := _instant(self.record.get(key))):
+                return instant
+        with suppress(OSError):
+            return (self.path / "run.json").stat().st_mtime
+        return math.nan
+
+    @cached_property
+    def token(self) -> str | None:
+        """The name of its model folder. PyMARL only ever prints it."""
+        if self.library == "marl":
+            token = JsonFile(self.path / "info.json").get("token")
+            return token if isinstance(token, str) else None
+        with suppress(OSError):
+            output = (self.path / "cout.txt").read_text(encoding="utf-8", errors="replace")
+            if match := _SAVING_MODELS.search(output):
+                return match[1]
+        return None
+
+    def curves(
+        self, names: Iterable[str] | None = None, timed: bool = True
+    ) -> dict[str, list[Point]]:
+        """The named statistics, or all; one that was never logged is left out.
+
+        They come from ``metrics.json``, and what that lacks from ``info.json``.
+        """
+        sources = _Sources(self.path, self.started if timed else math.nan)
+        if names is None:
+            names = sources.names()
+            names += [name for name, other in _ALSO_NAMED.items() if other in names]
+        found = {name: sources.curve(name) for name in dict.fromkeys(names)}
+        for name in found.keys() & _ALSO_NAMED.keys():
+            found[name] = found[name] or sources.curve(_ALSO_NAMED[name])
+        return {name: points for name, points in found.items() if points}
+
+
+class _Sources:
+    """A run's two files of statistics, each read when first needed."""
+
+    def __init__(self, folder: Path, started: float) -> None:
+        self._folder, self._started = folder, started
+        self._metrics = JsonFile(folder / "metrics.json")
+
+    @cached_property
+    def _info(self) -> JsonFile:
+        return JsonFile(self._folder / "info.json")
+
+    def names(self) -> list[str]:
+        in_info = self._info.keys()
+        return sorted({*self._metrics.keys(), *(key for key in in_info if f"{key}_T" in in_info)})
+
+    def curve(self, name: str) -> list[Point]:
+        entry = mapping(self._metrics.get(name))
+        if entry:
+            steps, values, stamps = entry.get("steps"), entry.get("values"), entry.get("timestamps")
+        else:
+            steps, values, stamps = self._info.get(f"{name}_T"), self._info.get(name), None
+        if not (isinstance(steps, list) and isinstance(values, list)):
+            return []
+        if isinstance(stamps, list) and math.isfinite(self._started):
+            seconds = [_instant(stamp) - self._started for stamp in stamps]
+        else:
+            seconds = [math.nan] * len(steps)
+        points = map(Point, map(number, steps), map(number, values), seconds)
+        return [point for point in points if math.isfinite(point.step)]
+
+
+def _instant(stamp: Any) -> float:
+    """Sacred writes UTC, without saying so."""
+    try:
+        moment = datetime.fromisoformat(stamp)
+    except (TypeError, ValueError):
+        return math.nan
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
+    """Every run at any depth. Its id is its path from the folders' common root, less ``sacred``."""
+    roots = [Path(os.path.abspath(os.path.expanduser(folder))) for folder in folders]  # noqa: PTH100, PTH111
+    for root in roots:
+        if not root.is_dir():
+            raise MarlError(f"{root} {'is not a folder' if root.exists() else 'does not exist'}.")
+    seen: set[str] = set()
+    paths = [path for root in roots for path in _walk(root, os.path.realpath(root), seen)]
+    depth = shared_depth(roots)
+    full = [path.parts[depth:] or path.parts[-1:] for path in paths]
+    short = [tuple(part for part in parts if part != "sacred") for parts in full]
+    ids = short if len(set(short)) == len(short) else full
+    runs = [Run("/".join(parts), path) for parts, path in zip(ids, paths, strict=True)]
+    return sorted(runs, key=lambda run: natural(run.id))
+
+
+def _walk(folder: Path, real: str, seen: set[str]) -> Iterator[Path]:
+    """Follows links, and visits each ``real`` folder once."""
+    if real in seen:
+        return
+    seen.add(real)
+    try:
+        with os.scandir(folder) as listing:
+            entries = {entry.name: entry for entry in listing}
+    except OSError:
+        return
+    if "run.json" in entries and "config.json" in entries:
+        yield folder
+        return
+    skipped = _BESIDE_SACRED if "sacred" in entries else ()
+    for name, entry in sorted(entries.items()):
+        if name.startswith(".") or name in skipped:
+            continue
+        with suppress(OSError):  # a link that leads to itself
+            if entry.is_dir():
+                target = os.path.realpath(entry) if entry.is_symlink() else f"{real}{os.sep}{name}"
+                yield from _walk(folder / name, target, seen)
+
+
+def shared_depth(paths: Iterable[Path]) -> int:
+    """How many of their first parts are the same in all."""
+    levels = zip(*(path.parts for path in paths), strict=False)
+    return len(list(takewhile(lambda names: len({*names}) == 1, levels)))
+
+
+def natural(text: str) -> list[Any]:
+    """A key that sorts 2 before 10."""
+    pieces = re.split(r"([0-9]{1,18})", text)
+    return [int(piece) if index % 2 else piece for index, piece in enumerate(pieces)]

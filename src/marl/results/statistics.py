@@ -1,0 +1,71 @@
+"""Statistics for comparing methods from few runs, as in rliable and marl-eval.
+
+A method's *scores* are a sequence with one array for each task, holding one score for each run.
+Every statistic works along the last axis, so that it can take many resamples at once.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from marl.core.optional import require
+
+CONFIDENCE = 0.95
+RESAMPLES = 2000
+
+Scores = Sequence[np.ndarray]
+
+
+class Estimate(NamedTuple):
+    """A value and the ends of its interval, which are NaN where a task has a single run."""
+
+    value: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
+
+
+def mean(scores: Scores) -> np.ndarray:
+    """The mean over tasks of the mean over runs."""
+    return np.mean([task.mean(axis=-1) for task in scores], axis=0)
+
+
+def interquartile_mean(scores: Scores) -> np.ndarray:
+    """The mean of all n scores but the ⌊n/4⌋ lowest and the ⌊n/4⌋ highest."""
+    pooled = np.concatenate(scores, axis=-1)
+    return np.asarray(require("scipy.stats", "results").trim_mean(pooled, 0.25, axis=-1))
+
+
+def probability_of_improvement(x: Scores, y: Scores) -> np.ndarray:
+    """P(X > Y) + ½ P(X = Y) for a run of each, on a task drawn at random."""
+    wins = [np.sign(a[..., :, None] - b[..., None, :]) for a, b in zip(x, y, strict=True)]
+    return np.mean([(1 + signs.mean(axis=(-2, -1))) / 2 for signs in wins], axis=0)
+
+
+def performance_profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
+    """[threshold, ...]: the share of a task's runs that score above τ, averaged over tasks."""
+    return mean([np.less.outer(thresholds, task) for task in scores])
+
+
+def bootstrap(statistic: Callable[[Scores], np.ndarray], scores: Scores) -> Estimate:
+    """The stratified percentile interval: runs are drawn again within each task, independently."""
+    value = statistic(scores)
+    if min(task.shape[-1] for task in scores) < 2:
+        return Estimate(value, np.full_like(value, np.nan), np.full_like(value, np.nan))
+    result = require("scipy.stats", "results").bootstrap(
+        scores,
+        lambda *resampled, axis: statistic(resampled),
+        axis=-1,
+        vectorized=True,
+        method="percentile",
+        confidence_level=CONFIDENCE,
+        n_resamples=RESAMPLES,
+        batch=500,
+        rng=np.random.default_rng(0),  # the same runs always give the same figure
+    )
+    return Estimate(value, *result.confidence_interval)
+
+
+def bootstrap_improvement(x: Scores, y: Scores) -> Estimate:
+    n_tasks = len(x)
+    return bootstrap(lambda xy: probability_of_improvement(xy[:n_tasks], xy[n_tasks:]), [*x, *y])

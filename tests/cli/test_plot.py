@@ -1,0 +1,60 @@
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from PIL import Image
+
+from marl.cli import main
+from marl.results.figure import Plot, style
+from tests.results.written import HOSTILE, grouped, write_run, write_sweep
+
+
+def test_each_format(tmp_path):
+    write_sweep(tmp_path)
+    png, svg, pdf = files = [tmp_path / "new" / f"a.{kind}" for kind in ("png", "svg", "PDF")]
+    assert main(["plot", str(tmp_path), *(f"--output={file}" for file in files)]) == 0
+    assert Image.open(png).width == 2 * 4.2 * 200
+    assert {"maze", "race", "qmix, n=3", "Test return"} <= {
+        *ElementTree.parse(svg).getroot().itertext()
+    }
+    assert b"/FontFile2" in pdf.read_bytes() and b"/Type3" not in pdf.read_bytes()
+
+
+@pytest.mark.parametrize("axis, x", [("steps", [0, 100, 200]), ("time", [0, 1, 2])])
+def test_it_draws_the_mean_and_its_interval(tmp_path, axis, x):
+    write_sweep(tmp_path)
+    write_run(tmp_path, (99,), steps=[200], evaluate=True, checkpoint_path="token1")
+    plot = Plot(axis=axis)
+    with style():
+        maze, _ = plot.draw(plot.bands(grouped(tmp_path))).axes
+    assert [values.tolist() for values in maze.lines[0].get_data()] == [x, [0, 1, 5]]
+    outline = maze.collections[0].get_paths()[0].vertices
+    assert {y for at, y in outline if at == x[-1]} == {4, 6}
+
+
+def test_labels_stay_text(tmp_path):
+    write_run(tmp_path, name=f"_{HOSTILE}", task="$a_$")
+    assert main(["plot", str(tmp_path), "--size", "8x3", "-o", str(tmp_path / "a.svg")]) == 0
+    words = {*ElementTree.parse(tmp_path / "a.svg").getroot().itertext()}
+    assert {f"_{HOSTILE}, n=1", "$a_$"} <= words
+
+
+def test_nothing_to_draw_is_explained(tmp_path, capsys, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    folder = write_run(tmp_path)
+    (folder / "metrics.json").unlink()  # as in PyMARL
+
+    def failure(*words):
+        assert main(["plot", ".", *words]) == 1
+        return capsys.readouterr().err
+
+    assert "have no test_return_mean against time" in failure("--x", "time")
+    assert "none is a training run that meets" in failure("-w", "seed=5")
+    assert "They have: test_return_mean" in failure("--metric", "wins")
+    assert "Can't write" in failure("-o", str(folder / "run.json" / "a.png"))
+    for lr in range(24):
+        write_run(tmp_path, lr=lr)
+    assert "up to 24 methods" in failure()
+    monkeypatch.setitem(sys.modules, "matplotlib.font_manager", None)
+    assert 'pip install ".[results]"' in failure()
+    assert not list(tmp_path.glob("*.png"))
