@@ -1,12 +1,19 @@
-"""Unity's compressed images: one RGB PNG for every three channels, joined end to end."""
+"""Unity's compressed images: one RGB PNG for every three channels, joined end to end.
+
+A scene sends hundreds of small ones a step, so the chunks are handled here: opening each as a file
+would cost several times more than its pixels do.
+"""
 
 import io
+import struct
+import zlib
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from PIL import Image
 
-_SIGNATURE, _CHUNK_FRAME = 8, 12  # bytes; a chunk is length, type, data and checksum
+_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PLAIN_RGB = bytes([8, 2, 0, 0, 0])  # the end of a header: 8 bits, RGB, not interlaced
 
 
 def decode(data: bytes, n_channels: int, mapping: Sequence[int]) -> np.ndarray:
@@ -15,9 +22,7 @@ def decode(data: bytes, n_channels: int, mapping: Sequence[int]) -> np.ndarray:
     ``mapping`` gives each PNG channel's destination, or -1 for padding. Channels that share a
     destination are averaged: that is how Unity sends grey.
     """
-    planes = np.dstack(
-        [np.asarray(Image.open(io.BytesIO(png), formats=["PNG"])) for png in _split(data)]
-    )
+    planes = np.dstack([np.asarray(image) for image in _images(data)])
     if not mapping:
         mapping = [0] * planes.shape[2] if n_channels == 1 else range(n_channels)
     used = [target for target in mapping if target >= 0]
@@ -31,22 +36,37 @@ def decode(data: bytes, n_channels: int, mapping: Sequence[int]) -> np.ndarray:
 
 def encode(image: np.ndarray) -> bytes:
     """``image`` is ``[height, width, channels]`` uint8; ``channel_map`` says where they went."""
-    joined = io.BytesIO()
-    padded = np.pad(image, [(0, 0), (0, 0), (0, -image.shape[2] % 3)])
-    for start in range(0, padded.shape[2], 3):
-        Image.fromarray(padded[..., start : start + 3]).save(joined, "PNG", compress_level=1)
-    return joined.getvalue()
+    height, width, n_channels = image.shape
+    header = _SIGNATURE + _chunk(b"IHDR", struct.pack(">II", width, height) + _PLAIN_RGB)
+    parts = []
+    for start in range(0, n_channels, 3):
+        lines = np.zeros((height, 1 + 3 * width), np.uint8)  # each starts with 0: no filter
+        for channel in range(start, min(start + 3, n_channels)):
+            lines[:, 1 + channel - start :: 3] = image[..., channel]
+        parts += [header, _chunk(b"IDAT", zlib.compress(lines.data, 1)), _chunk(b"IEND", b"")]
+    return b"".join(parts)
 
 
 def channel_map(n_channels: int) -> list[int]:
     return [*range(n_channels), *[-1] * (-n_channels % 3)]
 
 
-def _split(data: bytes) -> Iterator[bytes]:
-    start, at = 0, _SIGNATURE
+def _chunk(kind: bytes, body: bytes) -> bytes:
+    return len(body).to_bytes(4) + kind + body + zlib.crc32(kind + body).to_bytes(4)
+
+
+def _images(data: bytes) -> Iterator[Image.Image]:
+    start, at, header, pixels = 0, len(_SIGNATURE), b"", b""
     while at < len(data):
-        last = data[at + 4 : at + 8] == b"IEND"
-        at += _CHUNK_FRAME + int.from_bytes(data[at : at + 4], "big")
-        if last:
-            yield data[start:at]
-            start, at = at, at + _SIGNATURE
+        kind, end = data[at + 4 : at + 8], at + 8 + int.from_bytes(data[at : at + 4])
+        body, at = data[at + 8 : end], end + 4
+        if kind == b"IHDR":
+            header = body
+        elif kind == b"IDAT":
+            pixels += body
+        elif kind == b"IEND":
+            if header[8:] == _PLAIN_RGB:
+                yield Image.frombytes("RGB", struct.unpack(">II", header[:8]), pixels, "zip", "RGB")
+            else:
+                yield Image.open(io.BytesIO(data[start:at]), formats=["PNG"])
+            start, at, pixels = at, at + len(_SIGNATURE), b""
