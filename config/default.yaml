@@ -25,6 +25,9 @@ wandb_mode: offline
 wandb_save_model: False
 local_results_path: results
 
+render: False
+save_replay: False
+
 save_model: True
 save_model_interval: 100_000
 keep_checkpoints: null

@@ -1,7 +1,7 @@
 """The common case of the contract: simulators that all step every time."""
 
 from abc import abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +30,7 @@ class LockstepEnvironment(Environment):
         self._seeds = EpisodeSeeds(0)
         self._every_slot = np.arange(n_slots)
         self._nowhere = np.zeros(n_slots, bool)
+        self._viewers: dict[int, Callable[[np.ndarray], None]] = {}
 
     @abstractmethod
     def restart(self, slots: np.ndarray, seeds: np.ndarray) -> None:
@@ -58,6 +59,7 @@ class LockstepEnvironment(Environment):
         self._seeds = seeds
         slots = self._every_slot
         self.restart(slots, seeds.take(self.n_slots))
+        self._show(slots)
         rewards = np.zeros((self.n_slots, self.spec.n_agents), np.float32)
         team_reward = np.zeros(self.n_slots, np.float32)
         no = self._nowhere
@@ -66,6 +68,7 @@ class LockstepEnvironment(Environment):
     def step(self, actions: Actions) -> Rows:
         rewards, team_reward, terminated, truncated = self.advance(actions)
         slots, no = self._every_slot, self._nowhere
+        self._show(slots)
         over = terminated | truncated
         ended = over.nonzero()[0]
         if not len(ended):
@@ -74,6 +77,7 @@ class LockstepEnvironment(Environment):
         last, info = self.observe(ended), self.final_info(ended)
         last = {**last, "acts": last["alive"]}
         self.restart(ended, self._seeds.take(len(ended)))
+        self._show(ended)
         view = self.observe(slots)
         join = np.concatenate
         return Rows(
@@ -86,6 +90,16 @@ class LockstepEnvironment(Environment):
             team_reward=join([team_reward[ended], team_reward * ~over]),
             info=info,
         )
+
+    def film(self, slot: int, show: Callable[[np.ndarray], None]) -> bool:
+        self._viewers[slot] = show
+        return True
+
+    def _show(self, slots: np.ndarray) -> None:
+        """Hand a frame to whoever films one of ``slots``."""
+        for slot, show in self._viewers.items():
+            if slot in slots and (frame := self.render(slot)) is not None:
+                show(frame)
 
     def snapshot(self) -> State | None:
         world = self.world()

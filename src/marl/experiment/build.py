@@ -1,6 +1,6 @@
 """From settings to the parts of a run."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -22,7 +22,7 @@ from marl.learners.base import Learner
 from marl.learners.feeds.base import Feed, FeedContext
 from marl.learners.feeds.fresh import FreshFeed
 from marl.learners.feeds.replay import ReplayFeed
-from marl.runners.base import Runner, RunnerContext
+from marl.runners.base import Runner, RunnerContext, Spectator
 
 
 @dataclass
@@ -39,7 +39,10 @@ def choose_device(settings: RunSettings) -> torch.device:
 
 @contextmanager
 def build(
-    settings: RunSettings, checkpoint: Checkpoint | None = None, log_dir: Path | None = None
+    settings: RunSettings,
+    checkpoint: Checkpoint | None = None,
+    log_dir: Path | None = None,
+    spectators: Sequence[Spectator] = (),
 ) -> Iterator[Parts]:
     """Untrained parts, whose environments are closed however the block ends."""
     torch.set_num_threads(settings.n_threads)
@@ -51,6 +54,7 @@ def build(
         trains=not settings.evaluate,
         log_dir=log_dir,
         load_policy=partial(CheckpointPlayer, seed=derive_seed(settings.seed, Stream.OTHER_TEAMS)),
+        spectators=spectators,
     )
     with closing(settings.runner.build(context)) as runner:
         spec, device = runner.spec, choose_device(settings)

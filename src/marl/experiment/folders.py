@@ -16,6 +16,7 @@ class RunFolders:
     models: Path
     curves: Path
     env_logs: Path
+    replays: Path
 
     @staticmethod
     def claim(settings: RunSettings) -> "RunFolders":
@@ -29,6 +30,7 @@ class RunFolders:
                 root / "models" / token,
                 root / "tb_logs" / task / token,
                 root / "env_logs" / token,
+                root / "replays" / token,
             )
             if not folders.curves.exists():
                 try:

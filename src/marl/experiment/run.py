@@ -7,7 +7,10 @@ from datetime import timedelta
 from pathlib import Path
 
 from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
+from marl.artifacts.live_view import LiveView
+from marl.artifacts.replays import Replays
 from marl.artifacts.store import CheckpointStore
+from marl.artifacts.window import NoDisplayError
 from marl.core.config import Config, RunSettings
 from marl.core.paths import command_line, shown
 from marl.experiment.build import build, choose_device
@@ -17,6 +20,7 @@ from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
 from marl.experiment.wandb_sink import WandbSink
 from marl.learners.base import Learner
+from marl.runners.base import Spectator
 
 
 def execute(
@@ -37,7 +41,8 @@ def execute(
             logger.sinks.append(WandbSink(config, folders))
         checkpoint = _find(settings.checkpoint_path, settings)
         source = _find(settings.init_from, settings)
-        parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs))
+        spectators = _spectators(config, folders, display, cleanup)
+        parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs, spectators))
         display.say(
             f"{settings.name} on {settings.task}, seed {settings.seed}: {parts.runner.spec}"
         )
@@ -78,6 +83,21 @@ def _opening_lines(config: Config) -> list[str]:
     if settings.use_cuda and choose_device(settings).type != "cuda":
         lines.append("CUDA is not available, so this runs on the CPU.")
     return [line for line in lines if line]
+
+
+def _spectators(
+    config: Config, folders: RunFolders, display: Display, cleanup: ExitStack
+) -> list[Spectator]:
+    spectators: list[Spectator] = []
+    if config.settings.save_replay:
+        spectators.append(Replays(folders.replays))
+        display.say(f"Recording test episodes in {shown(folders.replays)}")
+    if config.settings.render:
+        try:
+            spectators.append(cleanup.enter_context(closing(LiveView(config))))
+        except NoDisplayError as error:
+            display.say(f"{error} To record test episodes instead, add save_replay=True.")
+    return spectators
 
 
 def _find(path: Path | None, settings: RunSettings) -> Checkpoint | None:

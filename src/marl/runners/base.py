@@ -1,7 +1,8 @@
 """The runner's interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,19 @@ from marl.core.episode import EpisodeSummary
 from marl.core.settings import Part
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
-from marl.envs.contract import RowPolicy
+from marl.envs.contract import Environment, RowPolicy, Rows
+
+
+class Spectator(ABC):
+    """Looks on as a runner plays, and changes nothing."""
+
+    @abstractmethod
+    def testing(self, env: Environment, t_env: int) -> AbstractContextManager[None]:
+        """Surrounds a test, from before its reset."""
+
+    @abstractmethod
+    def see(self, env: Environment, rows: Rows) -> None:
+        """Comes after each reset and step, in training and in tests."""
 
 
 @dataclass(frozen=True)
@@ -23,6 +36,7 @@ class RunnerContext:
     trains: bool = True  # False if it will only test
     log_dir: Path | None = None
     load_policy: Callable[[Path], RowPolicy] | None = None
+    spectators: Sequence[Spectator] = ()  # of the environments in this process
 
 
 class Runner(ABC):

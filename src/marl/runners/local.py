@@ -53,8 +53,9 @@ class LocalRunner(Runner):
         on_cpu = all(parameter.device.type == "cpu" for parameter in controller.parameters())
         self._trained = controller
         self._acting = controller if on_cpu else copy.deepcopy(controller).cpu()
-        self._training = Rollout(self._train_env, self._acting, self.settings.rewards)
-        self._testing = Rollout(self._test_env, self._acting, self.settings.rewards)
+        rewards, spectators = self.settings.rewards, self.context.spectators
+        self._training = Rollout(self._train_env, self._acting, rewards, spectators)
+        self._testing = Rollout(self._test_env, self._acting, rewards, spectators)
 
     def sync(self, parameters: Mapping[str, float]) -> None:
         if self._acting is not self._trained:
@@ -85,7 +86,10 @@ class LocalRunner(Runner):
         self._test_env.set_testing(True)
         seeds = EpisodeSeeds(derive_seed(self.context.seed, Stream.TEST_ENV, t_env))
         rng = generator(self.context.seed, Stream.TEST_ACTIONS, t_env)
-        return self._testing.play(n_episodes, seeds, Occasion("test", t_env, rng))
+        with ExitStack() as watched:
+            for spectator in self.context.spectators:
+                watched.enter_context(spectator.testing(self._test_env, t_env))
+            return self._testing.play(n_episodes, seeds, Occasion("test", t_env, rng))
 
     def state_dict(self) -> State:
         return {"rng": self._rng.bit_generator.state, "rollout": self._training.snapshot()}

@@ -1,5 +1,6 @@
 """One controller playing in one environment."""
 
+from collections.abc import Sequence
 from dataclasses import fields
 
 import numpy as np
@@ -7,20 +8,27 @@ import numpy as np
 from marl.controllers.actor import Actor
 from marl.controllers.base import Controller, Occasion
 from marl.core.collection import Collected
-from marl.core.episode import EpisodeSummary
+from marl.core.episode import Episode, EpisodeSummary
 from marl.core.rewards import RewardSettings
 from marl.core.scheme import team_layout
 from marl.core.seeding import EpisodeSeeds
 from marl.core.stateful import State
 from marl.envs.contract import Environment, Rows
+from marl.runners.base import Spectator
 from marl.runners.recorder import Recorder
 
 
 class Rollout:
     """Slots play on without pause, so episodes stay open from one call to the next."""
 
-    def __init__(self, env: Environment, controller: Controller, rewards: RewardSettings) -> None:
-        self.env = env
+    def __init__(
+        self,
+        env: Environment,
+        controller: Controller,
+        rewards: RewardSettings,
+        spectators: Sequence[Spectator] = (),
+    ) -> None:
+        self.env, self._spectators = env, spectators
         self._actor = Actor(controller)
         layout = team_layout(env.spec, rewards.common_reward).extended(controller.extra_scheme())
         self._recorder = Recorder(layout, rewards)
@@ -32,8 +40,7 @@ class Rollout:
 
     def start(self, seeds: EpisodeSeeds) -> None:
         self._recorder.forget()
-        self._rows = self.env.reset(seeds)
-        self._recorder.see(self._rows)
+        self._take(self.env.reset(seeds))
 
     def stop(self) -> None:
         """Give up the open episodes, as someone else is about to play in the environment."""
@@ -47,8 +54,7 @@ class Rollout:
         self._recorder.note(slots, decision)
         into.steps += len(slots)
         into.agent_steps += int(np.count_nonzero(rows.view["acts"][rows.n_ended :]))
-        self._rows = self.env.step(decision.actions)
-        for episode, summary in self._recorder.see(self._rows):
+        for episode, summary in self._take(self.env.step(decision.actions)):
             into.episodes.append(episode)
             into.summaries.append(summary)
 
@@ -63,19 +69,24 @@ class Rollout:
     def play(
         self, n_episodes: int, seeds: EpisodeSeeds, occasion: Occasion
     ) -> list[EpisodeSummary]:
-        """Exactly ``n_episodes`` from a fresh start.
+        """The first ``n_episodes`` to begin after a fresh start.
 
-        Each slot has a quota, since the first episodes to end would be the short ones.
+        The first to end would be the short ones. These also have the first of ``seeds``, however
+        many slots there are.
         """
         self.start(seeds)
-        quotas = np.bincount(np.arange(n_episodes) % self.env.n_slots)
+        counted: set[int] = set()  # the slots whose open episode is one of them
         summaries: list[EpisodeSummary] = []
         while len(summaries) < n_episodes:
+            assert self._rows is not None
+            room = n_episodes - len(summaries) - len(counted)
+            starting = self._rows.slot[self._rows.first].tolist()
+            counted.update([slot for slot in starting if slot not in counted][:room])
             ended = Collected()
             self.step(occasion, ended)
             for episode, summary in zip(ended.episodes, ended.summaries, strict=True):
-                if episode.slot < len(quotas) and quotas[episode.slot]:
-                    quotas[episode.slot] -= 1
+                if episode.slot in counted:
+                    counted.remove(episode.slot)
                     summaries.append(summary)
         return summaries
 
@@ -97,3 +108,9 @@ class Rollout:
         self._rows = Rows(**snapshot["rows"])
         self._actor.load_state_dict(snapshot["actor"])
         self._recorder.load_state_dict(snapshot["recorder"])
+
+    def _take(self, rows: Rows) -> list[tuple[Episode, EpisodeSummary]]:
+        self._rows = rows
+        for spectator in self._spectators:
+            spectator.see(self.env, rows)
+        return self._recorder.see(rows)
