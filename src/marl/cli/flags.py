@@ -1,0 +1,51 @@
+"""Flags that the commands for trained teams share."""
+
+import argparse
+from collections.abc import Callable
+from typing import Any, Literal
+
+
+def make_parser(command: str, usage: str, description: str) -> argparse.ArgumentParser:
+    """A parser that already has ``--load-step``."""
+    parser = argparse.ArgumentParser(
+        prog=f"marl {command}",
+        usage=f"%(prog)s {usage} [options]",
+        description=description,
+        allow_abbrev=False,
+    )
+    parser.add_argument(
+        "--load-step",
+        type=_load_step,
+        default=0,
+        metavar="STEP",
+        help="of a run's checkpoints: latest (the default), best, or the nearest to this step",
+    )
+    return parser
+
+
+def parse_with_settings(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
+    """Adds ``names``, the words before ``with``, and ``assignments``, the words after it."""
+    parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)
+    flags = parser.parse_intermixed_args(argv)
+    at = flags.words.index("with") if "with" in flags.words else len(flags.words)
+    flags.names, flags.assignments = flags.words[:at], flags.words[at + 1 :]
+    return flags
+
+
+def within(kind: type, least: float, most: float) -> Callable[[str], Any]:
+    """An argparse type: a number of ``kind`` from ``least`` to ``most``."""
+
+    def number(text: str) -> Any:
+        if not least <= (value := kind(text)) <= most:
+            raise argparse.ArgumentTypeError(f"must be from {least:,} to {most:,}")
+        return value
+
+    return number
+
+
+def _load_step(text: str) -> int | Literal["best"]:
+    if text == "best":
+        return "best"
+    if text != "latest" and not text.isdecimal():
+        raise argparse.ArgumentTypeError("must be latest, best or a step")
+    return 0 if text == "latest" else int(text)

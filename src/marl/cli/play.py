@@ -1,0 +1,192 @@
+"""``marl play``: a referee for games between policies."""
+
+import argparse
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, closing
+from pathlib import Path
+from statistics import fmean
+from typing import BinaryIO
+
+from marl.artifacts.checkpoint import find_checkpoint
+from marl.cli.flags import make_parser, parse_with_settings, within
+from marl.core.config.reader import Reader
+from marl.core.config.run import CheckpointChoice
+from marl.core.config.sources import from_assignments, from_values, merge
+from marl.core.errors import ConfigError
+from marl.core.paths import shown
+from marl.deploy.client import RemotePlayer, read_token
+from marl.deploy.games import TeamGame
+from marl.deploy.players import TrainedPlayer, local_player
+from marl.deploy.protocol import Player, encode
+from marl.deploy.referee import Limits, Reason, Record, Referee
+from marl.deploy.stage import Stage, require_fit
+from marl.deploy.turn_based import open_turn_based
+
+EXIT_FORFEIT = 3
+
+
+def main(argv: list[str]) -> int:
+    flags = _parse(argv)
+    with ExitStack() as opened:
+        players, endpoints = _players(flags, opened)
+        trained = [p.checkpoint for p in players.values() if isinstance(p, TrainedPlayer)]
+        stage = _stage(flags, trained[0].path if trained else None).seeded(flags.seed)
+        if banner := getattr(stage.env.settings, "banner", lambda: None)():
+            print(banner)
+        game = opened.enter_context(closing(open_turn_based(stage) or TeamGame(stage)))
+        for checkpoint in trained:
+            require_fit(checkpoint, game.spec)
+        limits = Limits(flags.max_moves, flags.reconnects, flags.retries)
+        referee = Referee(game, stage, _seated(endpoints, game.seats), players, limits)
+        book = _Book(opened.enter_context(_open_for_records(flags.output)))
+        for number in range(flags.games):
+            referee.play(number, book.write)
+    print(f"{book.summary()}\nThe records are in {flags.output}.")
+    return EXIT_FORFEIT if any(result["at_fault"] for result in book.results) else 0
+
+
+def _parse(argv: list[str]) -> argparse.Namespace:
+    parser = make_parser(
+        "play",
+        "POLICY [POLICY ...] [with env=NAME | checkpoint_path=PATH] [KEY=VALUE ...]",
+        "Referee games. Give one POLICY for all seats, or one for each in order: a server's URL, "
+        "a checkpoint's folder, 'random' or module:function. With no environment named, the "
+        "first checkpoint's is played.",
+    )
+    add, default = parser.add_argument, " (default: %(default)s)"
+    count, attempts = within(int, 1, 10**9), within(int, 0, 1000)
+    add("--games", type=count, default=1, metavar="N", help="how many to play" + default)
+    add(
+        "--output",
+        type=Path,
+        default=Path("games.jsonl"),
+        metavar="FILE",
+        help="gains a JSON line per game" + default,
+    )
+    add("--seed", type=within(int, 0, 2**32 - 1), help="(default: the checkpoint's, or 0)")
+    add(
+        "--max-moves",
+        type=count,
+        default=Limits.max_moves,
+        metavar="N",
+        help="end a game after this many steps" + default,
+    )
+    add(
+        "--timeout",
+        type=within(float, 0.001, 86_400),
+        default=10.0,
+        metavar="SECONDS",
+        help="for each of a server's replies" + default,
+    )
+    add(
+        "--reconnects",
+        type=attempts,
+        default=Limits.reconnects,
+        metavar="N",
+        help="further attempts at a move that got no reply" + default,
+    )
+    add(
+        "--retries",
+        type=attempts,
+        default=Limits.retries,
+        metavar="N",
+        help="further attempts after an illegal move" + default,
+    )
+    add(
+        "--token-file",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("URL", "FILE"),
+        help="the token for one server; may be repeated",
+    )
+    flags = parse_with_settings(parser, argv)
+    if not flags.names:
+        parser.error("name at least one POLICY")
+    return flags
+
+
+def _players(flags: argparse.Namespace, opened: ExitStack) -> tuple[dict[str, Player], list[str]]:
+    """The players by the name that records give them, and that name for each POLICY."""
+    tokens = {url: read_token(Path(file)) for url, file in flags.token_file}
+    players: dict[str, Player] = {}
+    endpoints: dict[str, str] = {}
+    for name in dict.fromkeys(flags.names):
+        player: Player
+        if name.startswith(("http://", "https://")):
+            remote = RemotePlayer(name, flags.timeout, tokens.pop(name, None))
+            player = opened.enter_context(closing(remote))
+        else:
+            player = local_player(name, flags.load_step)
+        endpoints[name] = (
+            shown(player.checkpoint.path) if isinstance(player, TrainedPlayer) else name
+        )
+        players[endpoints[name]] = player
+    if tokens:
+        raise ConfigError(f"--token-file names {next(iter(tokens))}, which is not playing.")
+    return players, [endpoints[name] for name in flags.names]
+
+
+def _stage(flags: argparse.Namespace, first_checkpoint: Path | None) -> Stage:
+    given = from_assignments(flags.assignments)
+    defaults = {"checkpoint_path": first_checkpoint and str(first_checkpoint)}
+    entries = merge(from_values({**defaults, "load_step": flags.load_step}, "by default"), given)
+    choice = Reader(entries).read(CheckpointChoice)
+    if choice.checkpoint_path:
+        return Stage.of(
+            find_checkpoint(choice.checkpoint_path, choice.load_step), flags.assignments
+        )
+    if "env" not in given:
+        raise ConfigError("Say what to play: add 'with env=NAME' or 'with checkpoint_path=PATH'.")
+    return Stage.named(flags.assignments)
+
+
+def _seated(endpoints: list[str], seats: Sequence[str]) -> list[str]:
+    if len(endpoints) not in (1, len(seats)):
+        raise ConfigError(
+            f"Got {len(endpoints)} policies for the seats {', '.join(seats)}. "
+            "Give one for all, or one for each."
+        )
+    return endpoints * (len(seats) // len(endpoints))
+
+
+def _open_for_records(path: Path) -> BinaryIO:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        return path.open("ab")
+    except OSError as error:
+        raise ConfigError(f"Can't write {path}: {error.strerror}.") from error
+
+
+class _Book:
+    """Writes each record as its game ends, and keeps all but the moves for the summary."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+        self.results: list[Record] = []
+
+    def write(self, record: Record) -> None:
+        self._file.write(encode(record) + b"\n")
+        self._file.flush()
+        self.results.append({**record, "moves": None})
+        line = f"Game {record['game']}: {record['reason']} after {len(record['moves'])} moves"
+        if record["at_fault"]:  # ascii(), since a server's words must not steer the terminal
+            line += f" (seat {', '.join(record['at_fault'])}: {ascii(record['detail'])[1:-1]})"
+        print(f"{line}; {_scores([record])}", flush=True)
+
+    def summary(self) -> str:
+        reasons = Counter(result["reason"] for result in self.results)
+        counts = ", ".join(f"{n} {reason}" for reason, n in reasons.items())
+        finished = [result for result in self.results if result["reason"] == Reason.FINISHED]
+        return f"{counts}. Mean of the finished: {_scores(finished)}" if finished else f"{counts}."
+
+
+def _scores(records: Sequence[Mapping]) -> str:
+    means = {seat: fmean(r["returns"][seat] for r in records) for seat in records[0]["returns"]}
+    parts = []
+    if "return" in records[0]:
+        parts.append(f"return {fmean(record['return'] for record in records):.6g}")
+    if not parts or len(set(means.values())) > 1:
+        parts += [f"seat {seat} {mean:.6g}" for seat, mean in means.items()]
+    return ", ".join(parts)

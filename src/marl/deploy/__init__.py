@@ -1,0 +1,1 @@
+"""Putting a trained team to use: watching, exporting, serving and refereeing."""

@@ -1,0 +1,84 @@
+"""An environment, set up as a checkpoint's tests had it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from marl.artifacts.checkpoint import Checkpoint
+from marl.core.config import resolve_env
+from marl.core.config.resolve import resolve_layer
+from marl.core.config.sources import COMMAND_LINE, Entry, from_assignments
+from marl.core.curriculum import Curriculum
+from marl.core.errors import CheckpointError
+from marl.core.rewards import RewardSettings
+from marl.core.seeding import EpisodeSeeds, Stream, derive_seed
+from marl.core.settings import Part
+from marl.core.specs import EnvSpec
+from marl.envs.contract import EnvContext, Environment, RowPolicy
+from marl.envs.factory import make_env
+
+
+@dataclass(frozen=True)
+class Stage:
+    env: Part[Any]
+    seed: int = 0
+    t_env: int = 0
+    parameters: dict[str, float] = field(default_factory=dict)
+    rewards: RewardSettings = field(default_factory=RewardSettings)
+
+    @staticmethod
+    def named(assignments: Sequence[str]) -> "Stage":
+        """From ``env=`` and ``env_args.*`` alone."""
+        return Stage(resolve_env(assignments))
+
+    @staticmethod
+    def of(checkpoint: Checkpoint, assignments: Sequence[str] = ()) -> "Stage":
+        """What ``evaluate=True`` would play, given the same ``key=value`` words."""
+        given = from_assignments(assignments)
+        given["checkpoint_path"] = Entry(str(checkpoint.path), COMMAND_LINE)
+        run = resolve_layer(given, lambda _: checkpoint.config).settings
+        curriculum = Curriculum(run.env_parameters)
+        if run.env_parameters:
+            with checkpoint.fitting():
+                curriculum.load_state_dict(checkpoint.read("loop")["curriculum"])
+        parameters = curriculum.values(checkpoint.t_env)
+        return Stage(run.env, run.seed, checkpoint.t_env, parameters, run.runner.settings.rewards)
+
+    @property
+    def task(self) -> str:
+        return str(getattr(self.env.settings, "task", lambda: None)() or self.env.name)
+
+    def seeded(self, seed: int | None) -> "Stage":
+        return self if seed is None else replace(self, seed=seed)
+
+    def seeds(self, first: int = 0) -> EpisodeSeeds:
+        """The seeds of the test's episodes, from number ``first`` on."""
+        return EpisodeSeeds(derive_seed(self.seed, Stream.TEST_ENV, self.t_env), first)
+
+    def open(self) -> Environment:
+        """One copy. It may still hold several slots."""
+        context = EnvContext(seed=self.seeds().root, load_policy=self._other_team)
+        env = make_env(self.env, context)
+        try:
+            if self.parameters:
+                env.set_parameters(self.parameters)
+            env.set_testing(True)
+        except BaseException:
+            env.close()
+            raise
+        return env
+
+    def _other_team(self, path: Path) -> RowPolicy:
+        from marl.artifacts.policy import CheckpointPlayer  # imports torch
+
+        return CheckpointPlayer(path, derive_seed(self.seed, Stream.OTHER_TEAMS))
+
+
+def require_fit(checkpoint: Checkpoint, spec: EnvSpec) -> None:
+    """The global state serves training alone, so it need not match."""
+    if replace(spec, state=()) != replace(checkpoint.spec, state=()):
+        raise CheckpointError(
+            f"The checkpoint {checkpoint.path} was trained on {checkpoint.spec}, "
+            f"but here it would play {spec}."
+        )
