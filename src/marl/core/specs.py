@@ -1,6 +1,6 @@
 """What an environment shows and accepts."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from math import prod
 from typing import Any, Literal, Self
 
@@ -68,6 +68,24 @@ class ActionSpec:
 
 
 @dataclass(frozen=True)
+class Wiring:
+    """What a game gives and expects of a model for one kind of agent: a Unity behaviour.
+
+    ``inputs`` has a pair for each of the game's sensors, in its order: the name of the sensor of
+    ours that it goes into, and its shape in the game, where images are channel first.
+    """
+
+    name: str
+    inputs: tuple[tuple[str, tuple[int, ...]], ...]
+    actions: ActionSpec
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> Self:
+        inputs = tuple((sensor, tuple(shape)) for sensor, shape in data["inputs"])
+        return cls(data["name"], inputs, ActionSpec(**data["actions"]))
+
+
+@dataclass(frozen=True)
 class EnvSpec:
     """One team's sizes. Unequal agents are padded to the largest.
 
@@ -78,6 +96,7 @@ class EnvSpec:
     sensors: tuple[Sensor, ...]
     actions: ActionSpec
     state: tuple[Sensor, ...] = ()
+    wiring: tuple[Wiring, ...] = field(default=(), compare=False)  # for exported models alone
 
     def __post_init__(self) -> None:
         for prefix, sensors in (("obs", self.sensors), ("state", self.state)):
@@ -106,6 +125,7 @@ class EnvSpec:
             sensors=tuple(Sensor(**sensor) for sensor in data["sensors"]),
             actions=ActionSpec(**data["actions"]),
             state=tuple(Sensor(**sensor) for sensor in data["state"]),
+            wiring=tuple(map(Wiring.from_dict, data.get("wiring", ()))),
         )
 
     def __str__(self) -> str:

@@ -28,6 +28,8 @@ def gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
 
     Where ``advance`` ``[B, T, A]`` is False the state stays as it was.
     """
+    if torch.jit.is_tracing():
+        return spelled_out_gru(x, h0, advance, weights)
     if x.device.type != "cpu" or x.dtype != torch.float32:
         return plain_gru(x, h0, advance, weights)
     if torch.is_grad_enabled() and any(t.requires_grad for t in (x, h0, *weights)):
@@ -51,6 +53,24 @@ def plain_gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Te
     ]
     history = torch.cat([h0[:, None], torch.cat(states, 2)], 1)
     return history.gather(1, advance.cumsum(1)[..., None].expand(-1, -1, -1, h0.shape[-1]))
+
+
+def spelled_out_gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
+    """The equations as they stand, for exported models: game engines have no GRU operator."""
+
+    def gates(inputs: Tensor, weight: Tensor, bias: Tensor) -> list[Tensor]:
+        size = int(bias.shape[-1]) // 3
+        all_three = (inputs.transpose(0, 1) @ weight.transpose(1, 2)).transpose(0, 1) + bias
+        return [all_three[:, :, start : start + size] for start in (0, size, 2 * size)]
+
+    h, states = h0, []
+    for t in range(int(x.shape[1])):
+        x_r, x_z, x_n = gates(x[:, t], weights.weight_ih, weights.bias_ih)
+        h_r, h_z, h_n = gates(h, weights.weight_hh, weights.bias_hh)
+        r, z = torch.sigmoid(x_r + h_r), torch.sigmoid(x_z + h_z)
+        h = torch.where(advance[:, t, :, None], (1 - z) * torch.tanh(x_n + r * h_n) + z * h, h)
+        states.append(h)
+    return torch.stack(states, 1)
 
 
 def _torch_gru(x: Tensor, h0: Tensor, weights: list[Tensor]) -> Tensor:

@@ -22,6 +22,7 @@ class UnitySensor:
     kind: Literal["vector", "image", "entities"]
     compressed: bool = False
     channels_first: bool = False  # as sent
+    unflattened: tuple[int, ...] = ()  # a flat sensor's shape in Unity
 
     @classmethod
     def declared(cls, observation: Any, channels_first: bool) -> Self:
@@ -33,7 +34,14 @@ class UnitySensor:
             )
         if len(shape) == 2 and wire.VARIABLE_SIZE in observation.dimension_properties:
             return cls(name, shape, "entities")
-        return cls(name, (prod(shape),), "vector")
+        return cls(name, (prod(shape),), "vector", unflattened=shape)
+
+    @property
+    def model_shape(self) -> tuple[int, ...]:
+        """As a model in the game gets it. There, every package version puts channels first."""
+        if self.kind == "image":
+            return (self.shape[2], *self.shape[:2])
+        return self.unflattened or self.shape
 
     def read(self, observations: Sequence[Any]) -> np.ndarray:
         """``[N, *shape]``, uint8 if compressed and float32 if not. ValueError if they differ."""

@@ -7,7 +7,7 @@ from itertools import accumulate, zip_longest
 import numpy as np
 
 from marl.core.errors import EnvError, SettingError, nearest
-from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.core.specs import ActionSpec, EnvSpec, Sensor, Wiring
 from marl.envs.contract import View
 from marl.envs.unity.behaviour import Behaviour, UnitySensor
 
@@ -61,7 +61,12 @@ class Layout:
         ]
 
     def spec(self, n_agents: int) -> EnvSpec:
-        return EnvSpec(n_agents, self.sensors, self.actions, self.state)
+        wiring = []
+        for behaviour, targets in zip(self.behaviours, self._targets, strict=True):
+            pairs = zip(targets, behaviour.sensors, strict=True)
+            inputs = tuple((name, sensor.model_shape) for (name, _), sensor in pairs)
+            wiring.append(Wiring(behaviour.name, inputs, behaviour.actions))
+        return EnvSpec(n_agents, self.sensors, self.actions, self.state, tuple(wiring))
 
     def check(self, state_sensor: str | None) -> None:
         """Refuse a team that can't be trained."""

@@ -1,0 +1,34 @@
+"""``marl export``: a checkpoint as ONNX, for Unity."""
+
+from pathlib import Path
+
+from marl.artifacts.checkpoint import find_checkpoint
+from marl.cli.flags import make_parser
+from marl.core.paths import shown
+
+
+def main(argv: list[str]) -> int:
+    parser = make_parser("export", "CHECKPOINT", "Write a checkpoint as ONNX, for Unity ML-Agents.")
+    parser.add_argument("checkpoint", type=Path, metavar="CHECKPOINT", help="a run's model folder")
+    parser.add_argument(
+        "--output", type=Path, metavar="FILE", help="(default: policy.onnx, in the step's folder)"
+    )
+    flags = parser.parse_args(argv)
+    if flags.output and flags.output.suffix != ".onnx":
+        parser.error("--output must end in .onnx")
+    checkpoint = find_checkpoint(flags.checkpoint.expanduser(), flags.load_step)
+
+    from marl.deploy.export.files import export  # imports torch
+
+    models = export(checkpoint, flags.output or checkpoint.path / "policy.onnx")
+    for file, model in models.items():
+        inputs = ", ".join(f"{name} {list(shape)}" for name, shape in model.input_shapes.items())
+        print(f"Wrote {shown(file)}, which takes {inputs}.")
+    if not model.seat.stands_for_all:
+        print(
+            "The game gives a model no agent id, so each seat has its own. One model serves all "
+            "if trained with obs_agent_id=False share_parameters=True."
+        )
+    if checkpoint.config.get("test_greedy") is False:
+        print("The model always takes the best action, though this run's tests did not.")
+    return 0

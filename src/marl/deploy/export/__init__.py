@@ -1,0 +1,1 @@
+"""A checkpoint as ONNX models that Unity ML-Agents can load."""
