@@ -45,6 +45,10 @@ def focus_fire(env, obs, avail, rng, otherwise=STOP):
     return attack_lowest(enemies_seen(env, obs)[..., HEALTH], avail, otherwise)
 
 
+def any_target(env, obs, avail, rng):
+    return attack_lowest(rng.random(avail[..., FIRST_TARGET:].shape), avail, EAST)
+
+
 def decoy(env, obs, avail, rng):
     """The first agent, whom two enemies face, runs; the others strike."""
     choice = focus_fire(env, obs, avail, rng)

@@ -34,6 +34,12 @@ def test_it_takes_teamwork(map_name):
     assert 15 <= lengths.mean() <= 30
 
 
+def test_the_maps_grow_harder():
+    assert play("3m", teams.any_target)[0].mean() > 0.5
+    assert play("2s3z", teams.any_target)[0].mean() < 0.05
+    assert play("5m_vs_6m", teams.focus_fire)[0].mean() < 0.05
+
+
 @pytest.mark.parametrize("map_name", map_names())
 def test_every_map_can_be_won_and_a_win_returns_20(map_name):
     team = teams.decoy if map_name == "5m_vs_6m" else teams.focus_fire
