@@ -10,7 +10,8 @@ import pytest
 from marl.core.errors import CheckpointError, EnvError
 from marl.core.seeding import EpisodeSeeds
 from marl.envs.contract import Actions
-from tests.envs.playing import assert_same_reports, batch, legal_actions, play
+from marl.envs.random_play import random_actions
+from tests.envs.playing import assert_same_reports, batch, play
 
 TASKS = {
     "two_step": ("two_step", {}),
@@ -28,6 +29,10 @@ TASKS = {
 def make(request):
     name, settings = TASKS[request.param]
     return lambda n_copies: batch(name, n_copies, **settings)
+
+
+def legal_actions(spec, rows, rng):
+    return random_actions(spec.actions, rows.view["avail_actions"][rows.n_ended :], rng)
 
 
 def test_rows_follow_the_contract(make):
