@@ -35,6 +35,7 @@ checkpoint_path: null
 load_step: 0
 evaluate: False
 init_from: null
+critic_from: null
 
 use_cuda: True
 n_threads: 1

@@ -17,6 +17,7 @@ class JointActions:
 
     def __init__(self, actions: ActionSpec) -> None:
         self.n = actions.n_joint
+        self._branches = list(actions.branches)
         self._flat = len(actions.branches) == 1
         if not self._flat and self.n > MAX_JOINT_ACTIONS:
             raise ConfigError(
@@ -43,4 +44,6 @@ class JointActions:
         if self._flat:
             return avail_actions
         columns = torch.from_numpy(self._mask_columns).to(avail_actions.device)
-        return avail_actions[..., columns].all(-1)
+        # A branch that allows nothing must not void what the others forbid.
+        branches = [mask | ~mask.any(-1, True) for mask in avail_actions.split(self._branches, -1)]
+        return torch.cat(branches, -1)[..., columns].all(-1)

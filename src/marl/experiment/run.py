@@ -19,7 +19,7 @@ from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
 from marl.experiment.wandb_sink import WandbSink
-from marl.learners.base import Learner
+from marl.experiment.weights import load_critic, load_weights
 from marl.runners.base import Spectator
 
 
@@ -40,7 +40,7 @@ def execute(
         if settings.use_wandb and not settings.evaluate:
             logger.sinks.append(WandbSink(config, folders))
         checkpoint = _find(settings.checkpoint_path, settings)
-        source = _find(settings.init_from, settings)
+        weights, critic = _find(settings.init_from, settings), _find(settings.critic_from, settings)
         spectators = _spectators(config, folders, display, cleanup)
         parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs, spectators))
         display.say(
@@ -52,8 +52,10 @@ def execute(
             spec = parts.runner.spec
             store = CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
         loop = Loop(config, parts, logger, display, store)
-        if source:
-            display.say(_load_weights(parts.learner, source))
+        if weights:
+            display.say(load_weights(parts.learner, weights))
+        if critic:
+            display.say(load_critic(parts.learner, critic))
         if checkpoint:
             display.say(f"Loading {shown(checkpoint.path)}")
             loop.load(checkpoint, resume=not settings.evaluate)
@@ -102,22 +104,6 @@ def _spectators(
 
 def _find(path: Path | None, settings: RunSettings) -> Checkpoint | None:
     return find_checkpoint(path, settings.load_step) if path else None
-
-
-def _load_weights(learner: Learner, source: Checkpoint) -> str:
-    """The controller must fit. Another network is taken if it fits, and otherwise starts anew."""
-    saved, taken = source.read("learner"), []
-    with source.fitting():
-        learner.mac.load_state_dict(saved["mac"])
-    for name, network in learner.networks().items():
-        shapes = {key: value.shape for key, value in network.state_dict().items()}
-        if shapes and shapes == {
-            k: getattr(v, "shape", None) for k, v in saved.get(name, {}).items()
-        }:
-            network.load_state_dict(saved[name])
-            taken.append(name)
-    learner.reset_targets()
-    return f"Starting from the weights of {shown(source.path)}: {', '.join(taken)}."
 
 
 def _closing_summary(

@@ -16,7 +16,7 @@ class Means:
         self._sums: dict[str, list[float]] = {}  # count, mean, sum of squared deviations
 
     def add(self, values: Mapping[str, Tensor | float]) -> None:
-        tensors = {k: v.detach() for k, v in values.items() if isinstance(v, Tensor)}
+        tensors = {k: v for k, v in values.items() if isinstance(v, Tensor)}
         if tensors:  # fetched together, since each fetch would wait for a GPU
             numbers = torch.stack(list(tensors.values())).tolist()
             values = {**values, **dict(zip(tensors, numbers, strict=True))}

@@ -37,6 +37,11 @@ class UpdateResult:
     save: bool = False  # what was learned deserves a checkpoint
     notes: Sequence[str] = ()  # lines for the user
 
+    def __post_init__(self) -> None:
+        self.metrics = {
+            k: v.detach() if isinstance(v, Tensor) else v for k, v in self.metrics.items()
+        }
+
 
 class Learner(ABC):
     """Built as ``cls(settings, controller)``. It never logs or touches files.

@@ -53,15 +53,16 @@ class SACLearner(DDPGLearner):
         return self.mac
 
     def draw(self, policy: ActionDistribution, acts: Tensor) -> tuple[Tensor, Tensor | float]:
-        actions, self._entropy = policy.relaxed_sample()
-        bonus = self.temperature["log_alpha"].detach().exp() * self._entropy * acts
+        actions, entropy = policy.relaxed_sample()
+        self._entropy = entropy.detach()
+        bonus = self.temperature["log_alpha"].detach().exp() * entropy * acts
         return actions * acts[..., None], bonus.sum(-1, True) if self.settings.mixer else bonus
 
     def train_policy(self, batch: EpisodeBatch) -> dict[str, Tensor]:
         metrics, mask = super().train_policy(batch), batch.decision_mask
         log_alpha, entropy = (
             self.temperature["log_alpha"],
-            masked_mean(self._entropy.detach(), mask),
+            masked_mean(self._entropy, mask),
         )
         if self.settings.learn_temperature:
             surplus = entropy - masked_mean(self._target_entropy(batch)[:, :-1], mask)

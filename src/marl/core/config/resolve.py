@@ -17,7 +17,14 @@ SavedConfig = Callable[[CheckpointChoice], Mapping[str, Any]]
 """Reads the configuration that a checkpoint holds."""
 
 # These say what one invocation was asked to do, so a checkpoint does not hand them on.
-_NOT_INHERITED = ("checkpoint_path", "load_step", "evaluate", "init_from", "local_results_path")
+_NOT_INHERITED = (
+    "checkpoint_path",
+    "load_step",
+    "evaluate",
+    "init_from",
+    "critic_from",
+    "local_results_path",
+)
 
 
 @dataclass(frozen=True)

@@ -89,6 +89,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     init_from: Path | None = setting(
         doc="Start a new run from this checkpoint's weights, and nothing else of it."
     )
+    critic_from: Path | None = setting(doc="Start a new run with this checkpoint's critic.")
 
     use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
     n_threads: int = setting(
@@ -100,10 +101,11 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     def __post_init__(self) -> None:
         if self.evaluate and not self.checkpoint_path:
             raise SettingError("evaluate", "there is nothing to evaluate without checkpoint_path.")
-        if self.load_step and not (self.checkpoint_path or self.init_from):
-            raise SettingError("load_step", "it needs checkpoint_path or init_from.")
-        if self.init_from and self.checkpoint_path:
-            raise SettingError("init_from", "checkpoint_path loads weights too; give only one.")
+        if self.load_step and not (self.checkpoint_path or self.init_from or self.critic_from):
+            raise SettingError("load_step", "it needs checkpoint_path, init_from or critic_from.")
+        for key in ("init_from", "critic_from"):
+            if getattr(self, key) and self.checkpoint_path:
+                raise SettingError(key, "checkpoint_path loads weights too; give only one.")
         parse_parameters(self.env_parameters)
         # A learner knows which controllers and runners it can work with.
         self.learner.factory.check_pairing(self)
