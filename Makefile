@@ -1,0 +1,39 @@
+# Each target sets up what it needs in .venv. Pass settings as in: make train ARGS="seed=1"
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+
+.PHONY: train test test-services test-all lint reference
+
+train: .venv/core
+	$(BIN)/python main.py with config=qmix env=unity $(ARGS)
+
+test: .venv/test
+	$(PYTEST) -m "not services"
+
+# These need chromium, mongod and Xvfb on the PATH.
+test-services: .venv/test
+	$(PYTEST) -m services
+
+test-all: test test-services
+
+lint: .venv/test
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+reference: .venv/core
+	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/core: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) .
+	touch $@
+
+.venv/test: setup.cfg constraints.txt | $(BIN)/python
+	$(INSTALL) ".[test,lint]"
+	touch $@ .venv/core
