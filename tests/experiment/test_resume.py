@@ -1,0 +1,76 @@
+"""The same seed gives the same run, however it is interrupted, tested or saved."""
+
+import numpy as np
+import pytest
+import torch
+
+from marl.artifacts.checkpoint import find_checkpoint
+from marl.experiment.stopping import StopRequest
+from tests.running import CHAOS, PRESETS, Run
+
+SMALL = "hidden_dim=8 critic_hidden_dim=8 batch_size_run=3 batch_size=4 buffer_size=12 t_max=240"
+SMALL += " test_nepisode=2 test_interval=100 log_interval=50 updates_per_step=0.1 prefill_steps=20"
+SMALL += " role_action_spaces_update_start=50 standardise_rewards=True"
+
+
+def leaves(state, path=""):
+    if isinstance(state, dict | list):
+        for key, value in state.items() if isinstance(state, dict) else enumerate(state):
+            yield from leaves(value, f"{path}/{key}")
+    else:
+        yield path, state.tolist() if isinstance(state, torch.Tensor | np.ndarray) else state
+
+
+def learned(run):
+    """The final weights, optimisers and stored experience."""
+    checkpoint = find_checkpoint(run.models)
+    feed = checkpoint.read("experience")["feed"]
+    for ring in ("rows", "constants") if "buffer" in feed else ():
+        stretches = feed["buffer"][ring]["rows"]  # where a ring wraps round is of no account
+        stretches |= {name: torch.cat(parts) for name, parts in stretches.items()}
+    return dict(leaves({"learner": checkpoint.read("learner"), "feed": feed}))
+
+
+@pytest.mark.parametrize(
+    "variant",
+    [
+        *PRESETS,
+        "qmix prioritised_replay=True window=3 standardise_observations=True",
+        "mappo rollout_steps=17 n_minibatches=2 critic_use_rnn=True env_args.actions=mixed",
+        "ddpg noise=ou env_args.actions=continuous",
+        "vdn env=skirmish",
+        "vdn env=gym env_args.key=lbforaging:Foraging-5x5-2p-1f-v3",
+    ],
+)
+def test_a_run_that_is_stopped_and_resumed_equals_the_unbroken_one(variant, tmp_path, monkeypatch):
+    words = f"{SMALL} {CHAOS} config={variant}"
+    checks, check = [], StopRequest.check
+    monkeypatch.setattr(StopRequest, "check", lambda self: checks.append(self) or check(self))
+    unbroken, halfway = Run(words, tmp_path / "unbroken"), len(checks) // 2
+
+    def ctrl_c_halfway(self):
+        checks.pop()
+        self.requested = len(checks) < halfway
+        check(self)
+
+    monkeypatch.setattr(StopRequest, "check", ctrl_c_halfway)
+    with pytest.raises(KeyboardInterrupt):
+        Run(words, tmp_path / "stopped")
+    monkeypatch.undo()
+    (models,) = tmp_path.glob("stopped/models/*")
+    stopped_at = find_checkpoint(models).t_env
+    resumed = Run(f"checkpoint_path={models}", tmp_path / "stopped")
+
+    assert 0 < stopped_at < 240
+    assert learned(resumed) == learned(unbroken)
+    for name, curve in unbroken.curves.items():
+        later = [point for point in curve if point[0] > stopped_at]
+        assert [point for point in resumed.curves[name] if point[0] > stopped_at] == later, name
+
+
+@pytest.mark.parametrize("name", ["qmix", "mappo", "masac"])
+def test_testing_and_saving_change_nothing_that_is_learned_but_the_seed_does(name, tmp_path):
+    words = f"{SMALL} {CHAOS} config={name} test_greedy=False"
+    seldom = learned(Run(words, tmp_path))
+    assert learned(Run(f"{words} test_interval=30 save_model_interval=40", tmp_path)) == seldom
+    assert learned(Run(f"{words} seed=2", tmp_path)) != seldom

@@ -1,0 +1,63 @@
+"""The kernel, its plain twin and torch's own cell agree, in values and in gradients."""
+
+import numpy as np
+import pytest
+import torch
+
+from marl.ops.gru import GRUWeights, gru, plain_gru
+from marl.ops.matmul import add_product
+
+
+def problem(copies, n_inputs, size, device="cpu"):
+    torch.manual_seed(0)
+    shapes = [(3 * size, n_inputs), (3 * size, size), (3 * size,), (3 * size,)]
+    leaves = [torch.randn(5, 7, 3, n_inputs), torch.randn(5, 3, size)]
+    leaves += [0.3 * torch.randn(copies, *shape) for shape in shapes]
+    advance = torch.rand(5, 7, 3) < 0.7
+    advance[0], advance[:, 3] = False, False  # a whole episode and a whole row stand still
+    return [leaf.to(device).requires_grad_() for leaf in leaves], advance.to(device)
+
+
+def cell_by_cell(x, h, advance, weights):
+    states = []
+    for t in range(x.shape[1]):
+        stepped = [
+            torch.gru_cell(x[:, t, a], h[:, a], *(w[a % len(w)] for w in weights)) for a in range(3)
+        ]
+        h = torch.where(advance[:, t, :, None], torch.stack(stepped, 1), h)
+        states.append(h)
+    return torch.stack(states, 1)
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
+@pytest.mark.parametrize("function", [gru, plain_gru])
+@pytest.mark.parametrize(("copies", "n_inputs", "size"), [(1, 64, 64), (3, 11, 29), (1, 1, 1)])
+def test_values_and_gradients(function, copies, n_inputs, size, device):
+    leaves, advance = problem(copies, n_inputs, size, device)
+    upstream = torch.randn(5, 7, 3, size, device=device)
+    results = []
+    for each in (function, cell_by_cell):
+        out = each(leaves[0], leaves[1], advance, GRUWeights(*leaves[2:]))
+        results.append([out, *torch.autograd.grad(out, leaves, upstream)])
+    for ours, theirs in zip(*results, strict=True):
+        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+
+
+def test_saturated_gates_stay_exact_and_nan_comes_through():
+    (x, h, *weights), advance = problem(1, 4, 8)
+    with torch.no_grad():
+        arguments = (x * 1e4, h, advance, GRUWeights(*weights))
+        torch.testing.assert_close(gru(*arguments), cell_by_cell(*arguments), atol=1e-3, rtol=0)
+        assert gru(x * torch.nan, *arguments[1:])[advance].isnan().all()
+
+
+@pytest.mark.parametrize("m", [1, 4, 7, 13, 25])
+@pytest.mark.parametrize("n", [1, 3, 4, 9, 16, 37, 64, 149])
+def test_the_product_covers_every_remainder(m, n):
+    a, b, c = (
+        np.random.default_rng(0).normal(size=s).astype("f") for s in [(m, 5), (5, n), (m, n)]
+    )
+    for left in (a, np.asfortranarray(a)):
+        total = c.copy()
+        add_product(left, b, total)
+        np.testing.assert_allclose(total, c + a @ b, atol=1e-5)
