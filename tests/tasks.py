@@ -42,7 +42,9 @@ class Cue(LockstepEnvironment):
             "image": Sensor("obs_camera", (8, 8, 1), "image", "uint8"),
             "entities": Sensor("obs_things", (5, 4), "entities"),
         }[settings.sensor]
-        super().__init__(EnvSpec(2, (sensor,), ACTIONS[settings.actions]), context.n_copies)
+        # A central critic has no memory, so where the cues vanish the state must keep them.
+        state = (Sensor("state", (7,)),) if settings.delay else ()
+        super().__init__(EnvSpec(2, (sensor,), ACTIONS[settings.actions], state), context.n_copies)
         self.seeds = np.zeros(self.n_slots, np.int64)
         self.t = np.zeros(self.n_slots, np.int64)
 
@@ -75,12 +77,16 @@ class Cue(LockstepEnvironment):
             reading[:] = shown
         everyone = np.ones((len(slots), 2), bool)
         available = np.ones((len(slots), 2, self.spec.actions.n_choices), bool)
-        return {
+        view = {
             sensor.name: reading,
             "avail_actions": available,
             "alive": everyone,
             "acts": everyone,
         }
+        if self.spec.state:
+            kept = np.eye(3)[cues].reshape(-1, 6)
+            view["state"] = np.column_stack([kept, self.t[slots] / self.settings.delay]).astype("f")
+        return view
 
     def world(self):
         return {"seeds": self.seeds, "t": self.t}

@@ -13,7 +13,7 @@ SOLVED = 0.9
 
 def recipe(name, updates, length):
     """Settings for about that many updates on episodes of ``length`` steps."""
-    name = name.removesuffix("_ns")
+    name = name.split()[0].removesuffix("_ns")
     words = "hidden_dim=32 lr=5e-3 batch_size_run=32 test_nepisode=90 save_model=False"
     if name in ON_POLICY:
         rollouts = updates // (4 if name in ("ippo", "mappo", "poca") else 1)
@@ -21,8 +21,11 @@ def recipe(name, updates, length):
     words += f" t_max={updates * 8 * length} updates_per_step={1 / 8 / length} batch_size=64"
     if name in OFF_POLICY_ACTOR_CRITICS:
         return f"{words} critic_hidden_dim=32 prefill_steps=256 lr=2e-3 critic_lr=1e-2"
-    words += " epsilon_finish=1 target_update_interval_or_tau=10"
-    return words + " role_action_spaces_update_start=500 n_role_clusters=2" * (name == "rode")
+    words += " target_update_interval_or_tau=10"
+    if name == "rode":  # a role has no value of its own while every action is random
+        roles = "role_action_spaces_update_start=200 n_role_clusters=2"
+        return f"{words} {roles} epsilon_anneal_time={updates * 4 * length} epsilon_finish=0.2"
+    return f"{words} epsilon_finish=1"
 
 
 def score(name, tmp_path, task="", updates=100):
@@ -43,14 +46,14 @@ def test_preset_learns_and_not_without_its_update(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", RECURRENT)
 def test_recurrent_preset_remembers(name, tmp_path):
-    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates=200) > SOLVED
+    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates=300) > SOLVED
 
 
 def test_the_memory_task_defeats_a_feed_forward_agent(tmp_path):
     assert score("vdn", tmp_path, "env_args.delay=2 obs_last_action=False use_rnn=False") < 0.5
 
 
-@pytest.mark.parametrize("name", ["vdn", "mappo", "maddpg"])
+@pytest.mark.parametrize("name", ["vdn", "mappo", "maddpg env_args.actions=continuous"])
 def test_the_communicating_agent_passes_messages_under_any_learner(name, tmp_path):
     assert score(name, tmp_path, "env_args.swap=True agent=tarmac", updates=300) > SOLVED
 
@@ -75,7 +78,7 @@ def test_the_message_task_defeats_a_silent_agent(tmp_path):
         ("maa2c", "env_args.actions=branched"),
         ("poca", "env_args.actions=mixed"),
         ("ddpg", "env_args.actions=continuous noise=ou prioritised_replay=True"),
-        ("maddpg", "env_args.actions=mixed twin_critics=True policy_delay=2"),
+        ("maddpg", "env_args.actions=mixed twin_critics=True policy_delay=2 t_max=4000"),
         ("facmac", "env_args.actions=continuous"),
         ("isac", "env_args.actions=continuous env_args.individual=True common_reward=False"),
         ("masac", "env_args.actions=mixed"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import MISSING, Field, fields, is_dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
 
@@ -39,12 +40,14 @@ class Key(NamedTuple):
         return within or name in (self.name, self.info.alias)
 
 
-def keys_of(settings: type, prefix: str = "") -> Iterator[Key]:
+@cache
+def keys_of(settings: type, prefix: str = "") -> tuple[Key, ...]:
     """The fields of a settings class, groups included as they stand."""
     kinds = get_type_hints(settings)
-    for field in fields(settings):
-        info = field.metadata.get("key", KeyInfo())
-        yield Key(prefix + field.name, field, kinds[field.name], info)
+    return tuple(
+        Key(prefix + field.name, field, kinds[field.name], field.metadata.get("key", KeyInfo()))
+        for field in fields(settings)
+    )
 
 
 def flat_keys_of(settings: type, prefix: str = "") -> Iterator[Key]:
@@ -157,6 +160,7 @@ def _prefix_under(key: Key) -> str:
     return ENV_PREFIX if key.info.registry is ENVIRONMENTS else ""
 
 
+@cache
 def _component_keys() -> set[str]:
     """The flat keys of every built-in component. This imports them all."""
     return {
