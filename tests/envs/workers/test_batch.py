@@ -86,15 +86,14 @@ def test_pictures_and_parameters_cross_over_and_closing_leaves_nothing(tmp_path,
 @pytest.mark.parametrize(
     ("trouble", "message"),
     [
-        ("raise", r"(?s)In worker \d: Traceback.*troubled\.py.*ZeroDivisionError"),
-        pytest.param("exit", r"Worker \d died \(exit code 3\)", marks=posix),
-        pytest.param("crash", r"Worker \d died \(SIGSEGV\)", marks=posix),
+        ("raise", r"(?s)In worker \d on \S+: Traceback.*troubled\.py.*ZeroDivisionError"),
+        pytest.param("exit", r"Worker \d on \S+ died \(exit code 3\)", marks=posix),
+        pytest.param("crash", r"(?s)Worker \d on \S+ died \(SIGSEGV\).*troubled\.py", marks=posix),
     ],
 )
-def test_a_workers_failure_reaches_the_user(tmp_path, capfd, trouble, message):
+def test_a_workers_failure_reaches_the_user(tmp_path, trouble, message):
     with pytest.raises(EnvError, match=message), start(tmp_path, trouble) as env:
         play(env, 1)
-    assert ("troubled.py" in capfd.readouterr().err) == (trouble == "crash")
     assert_nothing_left(tmp_path)
 
 

@@ -1,18 +1,19 @@
 """Copies of a ``TeamEnv``, spread over worker processes."""
 
-import base64
 import os
 import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
+from functools import partial
 from multiprocessing.shared_memory import SharedMemory
+from typing import Any
 
 import numpy as np
 
 from marl.core.specs import EnvSpec
 from marl.envs.batched import TeamBatch
 from marl.envs.board import Board
-from marl.envs.copies import common_spec
+from marl.envs.copies import Copies, common_spec
 from marl.envs.team import TeamEnv
 from marl.envs.workers.process import Worker, ask, stop
 
@@ -24,14 +25,21 @@ class WorkerBatch(TeamBatch):
     """
 
     def __init__(
-        self, make: Callable[[], TeamEnv], n_copies: int, n_workers: int | None = None
+        self,
+        make: Callable[[], TeamEnv],
+        n_copies: int,
+        n_workers: int | None = None,
+        timeout: float | None = None,
     ) -> None:
         shares = np.array_split(np.arange(n_copies), min(n_workers or _usable_cores(), n_copies))
         self.workers: list[Worker] = []
+        self._slots: dict[Worker, list[int]] = {}
         with ExitStack() as opened:
             opened.callback(stop, self.workers)
             for index, slots in enumerate(shares):
-                self.workers.append(Worker(f"worker {index}", make, slots.tolist()))
+                host = partial(_Share, make, slots.tolist())
+                self.workers.append(Worker(f"worker {index}", host, timeout))
+                self._slots[self.workers[-1]] = slots.tolist()
             built = self._ask_all("build")
             spec = common_spec([EnvSpec.from_dict(reply["spec"]) for reply in built])
             memory = SharedMemory(create=True, size=Board.n_bytes(spec, n_copies))
@@ -51,17 +59,14 @@ class WorkerBatch(TeamBatch):
 
     def step_copies(self, slots: list[int]) -> Mapping[int, Mapping[str, float]]:
         replies = ask({worker: ("step", own) for worker, own in self._shares(slots).items()})
-        return {slot: info for ended in replies for slot, info in ended}
+        return {slot: info for ended in replies for slot, info in ended.items()}
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         self._ask_all("set_parameters", {name: float(value) for name, value in parameters.items()})
 
     def render(self, slot: int) -> np.ndarray | None:
         (reply,) = ask(dict.fromkeys(self._shares([slot]), ("render", int(slot))))
-        if reply is None:
-            return None
-        shape, text = reply
-        return np.frombuffer(bytearray(base64.b64decode(text)), np.uint8).reshape(shape)
+        return reply
 
     def close(self) -> None:
         self._opened.close()
@@ -71,8 +76,42 @@ class WorkerBatch(TeamBatch):
 
     def _shares(self, slots: list[int]) -> dict[Worker, list[int]]:
         wanted = set(slots)
-        shares = {worker: [s for s in worker.slots if s in wanted] for worker in self.workers}
+        shares = {worker: [s for s in own if s in wanted] for worker, own in self._slots.items()}
         return {worker: own for worker, own in shares.items() if own}
+
+
+class _Share:
+    """One worker's copies, and the orders that it obeys. Arrays pass through a shared ``Board``."""
+
+    def __init__(self, make: Callable[[], TeamEnv], slots: list[int]) -> None:
+        self._make, self._slots, self._resources = make, slots, ExitStack()
+
+    def build(self) -> dict[str, Any]:
+        self._copies = Copies(self._make, self._slots)
+        self._resources.callback(self._copies.close)
+        return {"spec": self._copies.spec.to_dict(), "repeatable": self._copies.repeatable}
+
+    def attach(self, name: str, n_slots: int) -> None:
+        memory = SharedMemory(name)
+        self._resources.callback(memory.close)
+        self._board = Board(self._copies.spec, n_slots, memory.buf)
+        self._resources.callback(self._board.release)
+
+    def reset(self, slots: list[int], seeds: list[int]) -> None:
+        self._copies.reset(self._board, slots, seeds)
+
+    def step(self, slots: list[int]) -> dict[int, dict[str, float]]:
+        return self._copies.step(self._board, slots)
+
+    def set_parameters(self, parameters: dict[str, float]) -> None:
+        self._copies.set_parameters(parameters)
+
+    def render(self, slot: int) -> np.ndarray | None:
+        picture = self._copies.envs[slot].render()
+        return None if picture is None else np.asarray(picture, np.uint8)
+
+    def close(self) -> None:
+        self._resources.close()
 
 
 def _usable_cores() -> int:

@@ -1,122 +1,57 @@
-"""What runs inside a worker process. It imports no torch.
+"""What runs inside a worker process: it builds a *host*, and calls its methods on request.
 
-Arrays pass through a shared ``Board``. Orders and replies are JSON on a pipe: an order is
-``[method, *arguments]``, and a reply is ``{"value": ...}`` or ``{"error": text}``.
+An order is ``[method, *arguments]``, and a reply is ``{"value": ...}`` or ``{"error": text}``,
+both packed. This module imports no torch.
 """
 
-import base64
 import faulthandler
-import json
 import multiprocessing
 import os
 import signal
 import sys
-import threading
-import time
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, suppress
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
-from multiprocessing.shared_memory import SharedMemory
-from typing import Any
+from typing import Any, Protocol
 
-import numpy as np
-import psutil
-
-from marl.core.errors import MarlError
-from marl.envs.board import Board
-from marl.envs.copies import Copies
-from marl.envs.team import TeamEnv
-
-GRACE_SECONDS = 3.0
-"""How long environments get to close before their worker is killed."""
+from marl.core.errors import ConfigError, MarlError
+from marl.core.packing import pack, unpack
 
 
-def serve(pipe: Connection, make: Callable[[], TeamEnv], slots: list[int]) -> None:
-    _detach()
+class Host(Protocol):
+    """Its constructor only notes its arguments: whatever can fail belongs in an order."""
+
+    def close(self) -> None: ...
+
+
+def serve(pipe: Connection, last_words: Connection, make: Callable[[], Host]) -> None:
+    _detach(pipe, last_words)
+    with closing(make()) as host, suppress(EOFError, ConnectionError):
+        while (order := unpack(pipe.recv_bytes())) != ["close"]:
+            pipe.send_bytes(_answer(host, *order))
+
+
+def _answer(host: Host, method: str, *arguments: Any) -> bytes:
     try:
-        with ExitStack() as resources:
-            host = _Host(make, slots, resources)
-            while (order := json.loads(pipe.recv_bytes())) != ["close"]:
-                pipe.send_bytes(host.answer(*order))
-    except (EOFError, ConnectionError):
-        kill_tree(os.getpid())  # the parent is gone, and can't tidy up after us
-    finally:
-        _kill_descendants(os.getpid())
+        return pack({"value": getattr(host, method)(*arguments)})
+    except MarlError as error:
+        return pack({"error": str(error), "in_settings": isinstance(error, ConfigError)})
+    except Exception:
+        return pack({"error": traceback.format_exc().strip()})
 
 
-def kill_tree(pid: int) -> None:
-    """Kill a worker and whatever it started, even if the worker itself is dead already."""
-    _kill_descendants(pid)
-    if sys.platform != "win32":
-        with suppress(ProcessLookupError, PermissionError):
-            os.killpg(pid, signal.SIGKILL)
-    with suppress(psutil.Error):
-        psutil.Process(pid).kill()
-
-
-def _kill_descendants(pid: int) -> None:
-    with suppress(psutil.Error):
-        for child in psutil.Process(pid).children(recursive=True):
-            with suppress(psutil.Error):
-                child.kill()
-
-
-def _detach() -> None:
-    """Leave Ctrl-C to the parent, but never outlive it."""
-    if sys.platform != "win32":
-        os.setsid()  # a process group of its own finds the children of a dead worker
+def _detach(pipe: Connection, last_words: Connection) -> None:
+    """Leave Ctrl-C to the parent, and let it know where we were if we crash or hang."""
     signal.signal(signal.SIGINT, lambda *_: None)
     multiprocessing.current_process().daemon = False  # or environments could start no processes
-    faulthandler.enable()  # a crash in native code prints where it happened
-    threading.Thread(target=_follow_parent, daemon=True).start()
-
-
-def _follow_parent() -> None:
-    """An idle worker sees its pipe close. This is for one that is stuck in its environment."""
-    parent = multiprocessing.parent_process()
-    assert parent is not None
-    parent.join()
-    time.sleep(GRACE_SECONDS)
-    kill_tree(os.getpid())
-
-
-class _Host:
-    """The orders that a worker obeys."""
-
-    def __init__(self, make: Callable[[], TeamEnv], slots: list[int], resources: ExitStack) -> None:
-        self._make, self._slots, self._resources = make, slots, resources
-
-    def answer(self, method: str, *arguments: Any) -> bytes:
-        try:
-            return json.dumps({"value": getattr(self, method)(*arguments)}).encode()
-        except MarlError as error:
-            return json.dumps({"error": str(error)}).encode()
-        except Exception:
-            return json.dumps({"error": traceback.format_exc().strip()}).encode()
-
-    def build(self) -> dict[str, Any]:
-        self._copies = Copies(self._make, self._slots)
-        self._resources.callback(self._copies.close)
-        return {"spec": self._copies.spec.to_dict(), "repeatable": self._copies.repeatable}
-
-    def attach(self, name: str, n_slots: int) -> None:
-        memory = SharedMemory(name)
-        self._resources.callback(memory.close)
-        self._board = Board(self._copies.spec, n_slots, memory.buf)
-        self._resources.callback(self._board.release)
-
-    def reset(self, slots: list[int], seeds: list[int]) -> None:
-        self._copies.reset(self._board, slots, seeds)
-
-    def step(self, slots: list[int]) -> list[tuple[int, dict[str, float]]]:
-        return list(self._copies.step(self._board, slots).items())
-
-    def set_parameters(self, parameters: dict[str, float]) -> None:
-        self._copies.set_parameters(parameters)
-
-    def render(self, slot: int) -> tuple[tuple[int, ...], str] | None:
-        picture = self._copies.envs[slot].render()
-        if picture is None:
-            return None
-        return np.shape(picture), base64.b64encode(np.asarray(picture, np.uint8).tobytes()).decode()
+    if sys.platform == "win32":
+        faulthandler.enable()
+        return
+    os.setsid()  # a process group of its own finds the children of a dead worker
+    for end in (pipe, last_words):
+        os.set_inheritable(end.fileno(), False)
+    faulthandler.enable(last_words.fileno(), all_threads=False)
+    faulthandler.register(signal.SIGTERM, last_words.fileno(), all_threads=False, chain=True)
+    # Our death must close the pipe, whatever children live on.
+    os.register_at_fork(after_in_child=pipe.close)

@@ -1,96 +1,155 @@
 """The parent's handle on worker processes."""
 
-import json
 import multiprocessing
+import os
 import signal
+import socket
+import sys
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from multiprocessing.connection import wait
 from typing import Any
 
-from marl.core.errors import EnvError
-from marl.envs.team import TeamEnv
-from marl.envs.workers.child import GRACE_SECONDS, kill_tree, serve
+from marl.core.errors import ConfigError, EnvError
+from marl.core.packing import pack, unpack
+from marl.envs.workers.child import Host, serve
+from marl.envs.workers.guard import GRACE_SECONDS, GUARD, Family
 
-# A child of the environment may hold the pipe open after the worker's death.
-_LIVENESS_SECONDS = 1.0
+START_SECONDS = 300.0
+"""The least time allowed for a worker's first order, which waits for imports and launches."""
+
+_TICK = 0.25  # seconds between looks at a process; short waits also let Ctrl-C in on Windows
 
 
 class Worker:
-    """One process, which hosts a copy of the environment for each of ``slots``."""
+    """One process that hosts ``make()``. Any failure of an order is an ``EnvError``.
 
-    def __init__(self, name: str, make: Callable[[], TeamEnv], slots: list[int]) -> None:
+    A watchdog thread ends a worker that owes a reply for ``timeout`` seconds. That closes the pipe,
+    which frees the caller even from the middle of a message.
+    """
+
+    def __init__(self, name: str, make: Callable[[], Host], timeout: float | None = None) -> None:
         context = multiprocessing.get_context("spawn")
-        self.name = name
-        self.slots = slots
+        self.name = f"{name} on {socket.gethostname()}"
         self.pipe, far_end = context.Pipe()
+        self._last_words, far_words = context.Pipe(duplex=False)
         self.process = context.Process(
-            target=serve, args=(far_end, make, slots), name=name, daemon=True
+            target=serve, args=(far_end, far_words, make), name=name, daemon=True
         )
-        with far_end:
+        with far_end, far_words:
             self.process.start()
-        self._owes_reply = False
+        assert self.process.pid is not None
+        GUARD.watch(self.process.pid)
+        self._family = Family(self.process.pid)
+        self._timeout, self._allowed = timeout, timeout and max(timeout, START_SECONDS)
+        self._owes_reply = self._hung = False
+        self._waited = 0.0
+        self._stopped = threading.Event()
+        threading.Thread(target=self._watch, name=f"{name} watchdog", daemon=True).start()
 
-    def send(self, *order: Any) -> None:
+    def call(self, message: bytes) -> bytes:
+        """A packed order's packed reply, for ``opened``."""
+        self.send(message)
+        return self.receive()
+
+    def send(self, message: bytes) -> None:
         if self._owes_reply:  # to an order that another worker's failure cut short
             self.receive()
+        self._waited, self._owes_reply = 0.0, True
         try:
-            self.pipe.send_bytes(json.dumps(order).encode())
-        except ConnectionError:
-            raise self.died() from None
-        self._owes_reply = True
+            self.pipe.send_bytes(message)
+        except OSError:
+            raise self._fate() from None
 
-    def receive(self) -> Any:
+    def receive(self) -> bytes:
         try:
-            reply = json.loads(self.pipe.recv_bytes())
-        except (EOFError, ConnectionError):
-            raise self.died() from None
-        self._owes_reply = False
-        if "error" in reply:
-            raise EnvError(f"In {self.name}: {reply['error']}")
-        return reply["value"]
+            reply = self.pipe.recv_bytes()
+        except (EOFError, OSError):
+            raise self._fate() from None
+        self._owes_reply, self._allowed = False, self._timeout
+        return reply
 
-    def died(self) -> EnvError:
+    def interrupt(self) -> None:
+        """From another thread: make a ``call`` that is under way fail."""
+        if self._owes_reply and self.process.is_alive():
+            Family(self._family.pid).end(GRACE_SECONDS)
+
+    def close(self) -> None:
+        stop([self])
+
+    def hang_up(self) -> None:
+        """Ask it to close its host and end, without waiting."""
+        self._stopped.set()
+        self._family.note()
+        if self.process.is_alive():
+            with suppress(OSError):
+                self.pipe.send_bytes(pack(["close"]))
+
+    def end(self) -> None:
+        """Kill it and all that it started."""
+        if not self.pipe.closed:
+            self._family.end()
+            self.process.join()
+            GUARD.release(self._family.pid)
+            self.pipe.close()
+            self._last_words.close()
+
+    def _watch(self) -> None:
+        while not self._stopped.wait(_TICK):
+            self._waited += _TICK  # counted, not timed, so that a laptop's sleep is no time-out
+            if self._owes_reply:
+                self._hung = bool(self._allowed and self._waited > self._allowed + _TICK)
+                if self._hung or not self.process.is_alive():
+                    self._family.end(GRACE_SECONDS)
+                    return
+
+    def _fate(self) -> EnvError:
         self.process.join(GRACE_SECONDS)
         code = self.process.exitcode
-        how = f"exit code {code}"
-        if code is not None and -code in list(signal.Signals):
-            how = signal.Signals(-code).name
-        hint = " Is the machine out of memory?" if how == "SIGKILL" else ""
-        return EnvError(f"{self.name.capitalize()} died ({how}).{hint}")
+        if self._hung:
+            what = f"made no progress in {self._allowed:g} s (actor_timeout)."
+        elif code is not None and -code in list(signal.Signals):
+            what = f"died ({signal.Signals(-code).name})."
+            what += " Is the machine out of memory?" * (what == "died (SIGKILL).")
+        else:
+            what = f"died (exit code {code})."
+        if sys.platform != "win32" and self._last_words.poll():
+            what += "\n" + os.read(self._last_words.fileno(), 65_536).decode(errors="replace")
+        return EnvError(f"{self.name[0].upper()}{self.name[1:]} {what}".strip())
+
+
+def opened(reply: bytes, name: str) -> Any:
+    """The value in a reply from ``name``, unless that is an error to raise."""
+    content = unpack(reply)
+    if "error" in content:
+        kind = ConfigError if content.get("in_settings") else EnvError
+        raise kind(f"In {name}: {content['error']}")
+    return content["value"]
 
 
 def ask(orders: Mapping[Worker, Sequence[Any]]) -> list[Any]:
     """Give each worker its order and wait for all. The first failure is raised at once."""
     for worker, order in orders.items():
-        worker.send(*order)
+        worker.send(pack(order))
     waiting: dict[Any, Worker] = {worker.pipe: worker for worker in orders}
     replies = {}
     while waiting:
-        ready = wait(list(waiting), _LIVENESS_SECONDS)
-        for pipe in ready:
+        for pipe in wait(list(waiting), _TICK):
             worker = waiting.pop(pipe)
-            replies[worker] = worker.receive()
-        for worker in () if ready else waiting.values():
-            if not worker.process.is_alive():
-                raise worker.died()
+            replies[worker] = opened(worker.receive(), worker.name)
     return [replies[worker] for worker in orders]
 
 
 def stop(workers: Sequence[Worker]) -> None:
-    """Let the workers close their environments, then kill whatever is left."""
+    """Let the workers close their hosts, then kill whatever is left."""
     try:
         for worker in workers:
-            with suppress(OSError):
-                worker.pipe.send_bytes(b'["close"]')
+            worker.hang_up()
         deadline = time.monotonic() + GRACE_SECONDS
         for worker in workers:
-            # Waiting without reaping keeps the id ours, so the kill below can hit no stranger.
-            wait([worker.process.sentinel], max(deadline - time.monotonic(), 0))
+            worker.process.join(max(deadline - time.monotonic(), 0))
     finally:
         for worker in workers:
-            assert worker.process.pid is not None
-            kill_tree(worker.process.pid)
-            worker.process.join()
-            worker.pipe.close()
+            worker.end()
