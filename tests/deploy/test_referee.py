@@ -20,6 +20,7 @@ from marl.deploy.players import local_player, play_at_random
 from marl.deploy.server import listen, url_of
 from marl.deploy.stage import Stage
 from marl.deploy.turn_based import open_turn_based
+from tests.artifacts.screen import Clock
 from tests.deploy.support import play, serving, untrained
 from tests.running import CHAOS, Run
 
@@ -48,7 +49,7 @@ def choices(record):
 
 
 def test_play_through_serve_gives_the_return_of_an_evaluation(tmp_path):
-    run = Run("config=qmix env=skirmish t_max=1500 test_nepisode=1 batch_size=4", tmp_path).models
+    run = Run("config=qmix env=skirmish t_max=400 test_nepisode=1 batch_size=4", tmp_path).models
     expected = Run(f"checkpoint_path={run} evaluate=True test_nepisode=20", tmp_path).latest
     with server_process(run) as url:
         records = play(tmp_path, url, "with", f"checkpoint_path={run}", "--games", 20)
@@ -290,6 +291,19 @@ def test_each_record_is_on_disk_as_its_game_ends(tmp_path, monkeypatch, error, r
     monkeypatch.setattr(f"{HERE}.hook", fail_in_the_second_game)
     records = play(tmp_path, f"{HERE}:hooked", *SMALL_GO, "--games", 2, code=code)
     assert [record["reason"] for record in records] == ["finished", reason]
+
+
+class Broken(Clock):
+    def step(self, actions):
+        observation, outcome = super().step(actions)
+        return replace(observation, obs=[[np.nan if self.tick == 2 else 0]]), outcome
+
+
+def test_a_fault_of_the_environment_is_not_blamed_on_a_player(tmp_path):
+    with serving(play_at_random) as url:
+        (record,) = play(tmp_path, url, "with", f"env={HERE}:Broken", code=1)
+    assert (record["reason"], record["at_fault"], record["return"]) == ("environment_error", [], 2)
+    assert "'obs' holds NaN" in record["detail"]
 
 
 def test_a_token_goes_to_its_own_server_alone(tmp_path):

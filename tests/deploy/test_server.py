@@ -91,6 +91,14 @@ def test_a_bad_request_gets_a_clear_refusal(url, body, status, problem):
     assert got == status and problem in reply["detail"]
 
 
+def test_a_memory_of_the_right_shape_that_makes_no_sense_is_refused(tmp_path):
+    run = untrained(tmp_path, "config=rode env=skirmish", SPEC)
+    with serving(local_player(str(run)), SPEC) as url:
+        memory = call(url, {"obs": OBS})[1]["memory"] | {"role": [0, 99], "role_timer": [1]}
+        status, reply = call(url, {"obs": OBS, "memory": memory})
+    assert status == 422 and "can't use 'memory'" in reply["detail"]
+
+
 def test_a_large_body_is_refused_whether_or_not_it_declares_its_size(url):
     assert call(url, "", **{"Content-Length": str(MAX_BODY_BYTES + 1)})[0] == 413
     status, reply = call(url, iter([b" " * MAX_BODY_BYTES, b"{}"]))

@@ -9,12 +9,12 @@ import pytest
 from marl.artifacts import recording
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.cli import main
-from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.deploy.watch import Showing, stage_for_watching
 from marl.envs.toolkit.canvas import BLUE, RED
 from tests.artifacts import screen
 from tests.artifacts.screen import CLOCK, gif_frames, ticks
 from tests.deploy.support import play, untrained
+from tests.envs.unity.support import launcher
 
 
 @pytest.fixture(scope="module")
@@ -34,9 +34,11 @@ def test_a_gif_holds_every_frame_under_action_repeat(run, tmp_path, capsys):
     assert [file.name for file in tmp_path.iterdir()] == ["a.gif"]
 
 
-def test_so_does_an_mp4_whatever_its_size_and_name(run, tmp_path, monkeypatch):
+def test_so_does_an_mp4_whatever_its_size_and_name(run, tmp_path, monkeypatch, capsys):
+    settings = ("env_args.time_limit=5", "load_step=best")
     monkeypatch.chdir(tmp_path)
-    assert watch(run, "--output=-a b.mp4", "--fps", 5, "with", "env_args.time_limit=5") == 0
+    assert watch(run, "--output=-a b.mp4", "--fps", 5, "with", *settings) == 0
+    assert "(checkpoint 10)" in capsys.readouterr().out
     reader = imageio_ffmpeg.read_frames(str(tmp_path / "-a b.mp4"))
     header = next(reader)
     assert (header["size"], header["fps"]) == ((46, 32), 5)
@@ -76,8 +78,11 @@ def test_a_team_from_the_unity_stand_in_is_drawn_on_the_task_it_hosts(tmp_path):
 
 
 def test_a_unity_build_is_watched_in_its_own_window_in_real_time(tmp_path, capsys):
-    words = "config=qmix env=unity env_args.path=game env_args.no_graphics=True"
-    run = untrained(tmp_path, words, EnvSpec(2, (Sensor("obs", (2,)),), ActionSpec((3,))))
+    build = launcher(tmp_path / "build", CLOCK)
+    words = f"config=iql env=unity env_args.path={build} env_args.no_graphics=True"
+    run = untrained(tmp_path / "run", words, screen.Clock.spec)
+    assert watch(run, "--episodes", 2) == 0
+    assert "Episode 1: return 6 in 6 steps" in capsys.readouterr().out
     unity = stage_for_watching(find_checkpoint(run), ["env_args.width=640"]).env.settings
     assert (unity.test_time_scale, unity.no_graphics, unity.width, unity.height) == (1, 0, 640, 720)
     assert watch(run, "--output", tmp_path / "a.gif") == 1
@@ -112,6 +117,7 @@ def test_follow_takes_up_new_checkpoints_between_episodes(run, tmp_path, monkeyp
         (["--output", "a.avi"], "must end in .gif or .mp4"),
         (["--output", "a.gif", "with", "env_args.draws=False"], "draws no pictures"),
         (["--output", "a.gif", "with", "env=skirmish"], "but here it would play 3 agents"),
+        (["--output", "a.gif", "with", "test_greedy=False"], "test_greedy: it has no effect here"),
         (["--output", "old.gif/a.gif"], "Can't write"),
         (["--output", "old.gif", "with", "env_args.draws=False"], "draws no pictures"),
     ],

@@ -56,6 +56,7 @@ class LiveView(Spectator):
         if not self.window.is_open:
             self._due = float("inf")
             return
+        is_first = not self._due  # it pays for loading fonts and sprites, which is no guide
         try:
             payload = pack_world(env) if self._sends_arrays else self._draw(env)  # type: ignore[arg-type]
         except EnvError as error:
@@ -64,7 +65,8 @@ class LiveView(Spectator):
             return
         self._outbox.put((payload, self._caption))
         # Counting from when it was due keeps the rate, though calls come at odd times.
-        self._due = max(self._due + 1 / FPS, now + (time.monotonic() - now) / DRAWING_SHARE)
+        rest = 0 if is_first else (time.monotonic() - now) / DRAWING_SHARE
+        self._due = max(self._due + 1 / FPS, now + rest)
 
     def close(self) -> None:
         self.window.close()

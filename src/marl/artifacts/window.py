@@ -85,8 +85,12 @@ def run_window(paint: Callable[[bytes], np.ndarray], drop_frames: bool = False) 
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the run, which then closes this
     import pygame
 
+    # SDL tries one driver after another, and those that fail complain on the standard error.
+    errors = os.dup(2)
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
     with suppress(pygame.error):
         pygame.display.init()
+    os.dup2(errors, 2)
     # With no display, SDL falls back on drivers that show nothing.
     if not pygame.display.get_init() or pygame.display.get_driver() in ("offscreen", "dummy"):
         sys.exit(1)

@@ -29,7 +29,16 @@ def parse_with_settings(parser: argparse.ArgumentParser, argv: list[str]) -> arg
     flags = parser.parse_intermixed_args(argv)
     at = flags.words.index("with") if "with" in flags.words else len(flags.words)
     flags.names, flags.assignments = flags.words[:at], flags.words[at + 1 :]
+    if (step := take_setting(flags.assignments, "load_step")) is not None:  # as in training
+        flags.load_step = parser.parse_args([f"--load-step={step}"]).load_step
     return flags
+
+
+def take_setting(assignments: list[str], key: str) -> str | None:
+    """Removes every ``key=value`` from ``assignments``, and returns the last value."""
+    values = [word.partition("=")[2] for word in assignments if word.startswith(f"{key}=")]
+    assignments[:] = [word for word in assignments if not word.startswith(f"{key}=")]
+    return values[-1] if values else None
 
 
 def within(kind: type, least: float, most: float) -> Callable[[str], Any]:

@@ -8,11 +8,8 @@ from pathlib import Path
 from statistics import fmean
 from typing import BinaryIO
 
-from marl.artifacts.checkpoint import find_checkpoint
-from marl.cli.flags import make_parser, parse_with_settings, within
-from marl.core.config.reader import Reader
-from marl.core.config.run import CheckpointChoice
-from marl.core.config.sources import from_assignments, from_values, merge
+from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
+from marl.cli.flags import make_parser, parse_with_settings, take_setting, within
 from marl.core.errors import ConfigError
 from marl.core.paths import shown
 from marl.deploy.client import RemotePlayer, read_token
@@ -31,7 +28,7 @@ def main(argv: list[str]) -> int:
     with ExitStack() as opened:
         players, endpoints = _players(flags, opened)
         trained = [p.checkpoint for p in players.values() if isinstance(p, TrainedPlayer)]
-        stage = _stage(flags, trained[0].path if trained else None).seeded(flags.seed)
+        stage = _stage(flags, trained).seeded(flags.seed)
         if banner := getattr(stage.env.settings, "banner", lambda: None)():
             print(banner)
         game = opened.enter_context(closing(open_turn_based(stage) or TeamGame(stage)))
@@ -128,16 +125,12 @@ def _players(flags: argparse.Namespace, opened: ExitStack) -> tuple[dict[str, Pl
     return players, [endpoints[name] for name in flags.names]
 
 
-def _stage(flags: argparse.Namespace, first_checkpoint: Path | None) -> Stage:
-    given = from_assignments(flags.assignments)
-    defaults = {"checkpoint_path": first_checkpoint and str(first_checkpoint)}
-    entries = merge(from_values({**defaults, "load_step": flags.load_step}, "by default"), given)
-    choice = Reader(entries).read(CheckpointChoice)
-    if choice.checkpoint_path:
-        return Stage.of(
-            find_checkpoint(choice.checkpoint_path, choice.load_step), flags.assignments
-        )
-    if "env" not in given:
+def _stage(flags: argparse.Namespace, trained: list[Checkpoint]) -> Stage:
+    if path := take_setting(flags.assignments, "checkpoint_path"):
+        trained = [find_checkpoint(Path(path).expanduser(), flags.load_step)]
+    if trained:
+        return Stage.of(trained[0], flags.assignments)
+    if not flags.assignments:
         raise ConfigError("Say what to play: add 'with env=NAME' or 'with checkpoint_path=PATH'.")
     return Stage.named(flags.assignments)
 

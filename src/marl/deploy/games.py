@@ -6,10 +6,18 @@ from typing import Any
 
 import numpy as np
 
+from marl.core.errors import EnvError
 from marl.core.specs import EnvSpec
 from marl.deploy.stage import Stage
 from marl.envs.contract import Actions, Rows, View
 from marl.envs.random_play import random_actions
+
+
+def finite(values: Any, name: str) -> Any:
+    """A game's own fault must not be laid at a player's door."""
+    if not np.isfinite(values).all():
+        raise EnvError(f"The environment's '{name}' holds NaN or infinity.")
+    return values
 
 
 class Game(ABC):
@@ -78,7 +86,7 @@ class TeamGame(Game):
         for name in (*(s.name for s in self.spec.sensors), "avail_actions", "alive", "acts"):
             shown = self._rows.view[name][self._row]
             view[name] = np.zeros_like(shown)
-            view[name][side] = shown[side]
+            view[name][side] = finite(shown[side], name)
         return view if view["acts"].any() else None
 
     def step(self, moves: Sequence[tuple[list[int], Actions]]) -> None:
@@ -104,8 +112,8 @@ class TeamGame(Game):
 
     def _take(self, rows: Rows, row: int) -> None:
         self._row, self.over = row, row < rows.n_ended
-        self._team_return += float(rows.team_reward[row])
-        self._own_returns += rows.rewards[row]
+        self._team_return += float(finite(rows.team_reward[row], "team_reward"))
+        self._own_returns += finite(rows.rewards[row], "rewards")
         if self.over:
             self._info = dict(rows.info[row])
 

@@ -51,7 +51,12 @@ class TrainedPlayer:
                 for name, blank in memory.items()
             }
         occasion = Occasion("test", self.checkpoint.t_env, np.random.default_rng(turn.seed))
-        actions, memory = act_once(self._controller, turn.view(), memory, occasion)
+        try:
+            actions, memory = act_once(self._controller, turn.view(), memory, occasion)
+        except (IndexError, RuntimeError) as error:  # as for a role that does not exist
+            if turn.memory is None:
+                raise
+            raise InputError(f"This policy can't use 'memory': {error}") from error
         kept = {name: tensor[0].numpy() for name, tensor in memory.items()}
         if not all(np.isfinite(array).all() for array in (actions.continuous, *kept.values())):
             raise InputError("The inputs are so large that the network's outputs are not finite.")

@@ -10,13 +10,15 @@ from marl.core.config import resolve_env
 from marl.core.config.resolve import resolve_layer
 from marl.core.config.sources import COMMAND_LINE, Entry, from_assignments
 from marl.core.curriculum import Curriculum
-from marl.core.errors import CheckpointError
+from marl.core.errors import CheckpointError, SettingError
 from marl.core.rewards import RewardSettings
 from marl.core.seeding import EpisodeSeeds, Stream, derive_seed
 from marl.core.settings import Part
 from marl.core.specs import EnvSpec
 from marl.envs.contract import EnvContext, Environment, RowPolicy
 from marl.envs.factory import make_env
+
+_KEYS = ("env", "env_args", "env_parameters", "reward_scalarisation", "seed")
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class Stage:
     def of(checkpoint: Checkpoint, assignments: Sequence[str] = ()) -> "Stage":
         """What ``evaluate=True`` would play, given the same ``key=value`` words."""
         given = from_assignments(assignments)
+        for key in given:
+            if key.partition(".")[0] not in _KEYS:
+                raise SettingError(key, f"it has no effect here. These have: {', '.join(_KEYS)}.")
         given["checkpoint_path"] = Entry(str(checkpoint.path), COMMAND_LINE)
         run = resolve_layer(given, lambda _: checkpoint.config).settings
         curriculum = Curriculum(run.env_parameters)

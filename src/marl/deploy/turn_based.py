@@ -9,7 +9,7 @@ import numpy as np
 from marl.core.errors import EnvError, SettingError
 from marl.core.registry import import_object
 from marl.core.specs import EnvSpec
-from marl.deploy.games import Game
+from marl.deploy.games import Game, finite
 from marl.deploy.stage import Stage
 from marl.envs.adapters.actions import ActionWriter
 from marl.envs.adapters.common import construct, import_module
@@ -67,14 +67,14 @@ class TurnGame(Game):
             [mask if a == agent else None for a in self._agents]
         )
         view["alive"] = view["acts"] = np.ones(len(self._agents), bool)
-        return {name: array[side] for name, array in view.items()}
+        return {name: finite(array[side], name) for name, array in view.items()}
 
     def step(self, moves: Sequence[tuple[list[int], Actions]]) -> None:
         (((seat,), actions),) = moves
         for_all = Actions(*(part.repeat(len(self._agents), 0) for part in actions))
         self._env.step(self._writer.write(for_all)[seat])
         for agent, reward in self._env.rewards.items():
-            self._returns[str(agent)] += float(reward)
+            self._returns[str(agent)] += float(finite(reward, "rewards"))
         self._find_mover()
 
     def score(self) -> dict[str, Any]:
