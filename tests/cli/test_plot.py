@@ -39,6 +39,13 @@ def test_labels_stay_text(tmp_path):
     assert {f"_{HOSTILE}, n=1", "$a_$"} <= words
 
 
+@pytest.mark.parametrize("flag", ["--smooth=2", "--size=99x3", "--dpi=1e5", "--until=x", "-oa.jpg"])
+def test_a_flag_out_of_bounds_is_refused(tmp_path, capsys, flag):
+    with pytest.raises(SystemExit):
+        main(["plot", str(tmp_path), flag])
+    assert "error: argument" in capsys.readouterr().err
+
+
 def test_nothing_to_draw_is_explained(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folder = write_run(tmp_path)

@@ -12,8 +12,8 @@ def curve(root):
 
 
 def test_bookkeeping_does_not_part_seeds(tmp_path):
-    write_run(tmp_path, use_cuda=True, wandb_mode="online", batch_size=32)
-    write_run(tmp_path, use_cuda=False, test_interval=5, batch_size=32.0)
+    write_run(tmp_path, use_cuda=True, wandb_mode="online", batch_size=32, use_rnn=True)
+    write_run(tmp_path, use_cuda=False, test_interval=5, batch_size=32.0, use_rnn=1)
     assert members(tmp_path) == {("maze", "qmix"): ["1", "2"]}
 
 
@@ -33,9 +33,11 @@ def test_other_rewards_or_rules_make_another_task_even_across_algorithms(tmp_pat
     write_run(tmp_path, name="vdn", reward_scalarisation="mean")
     write_run(tmp_path, task="race", env_args={"laps": 1})
     write_run(tmp_path, task="race", env_args={"laps": 2})
+    write_run(tmp_path, task="race", name="vdn")
     assert members(tmp_path) == {
         ("maze (reward_scalarisation=mean)", "vdn"): ["2"],
         ("maze (reward_scalarisation=sum)", "qmix"): ["1"],
+        ("race", "vdn"): ["5"],
         ("race (env_args.laps=1)", "qmix"): ["3"],
         ("race (env_args.laps=2)", "qmix"): ["4"],
     }
@@ -54,6 +56,18 @@ def test_two_libraries_share_a_task_under_short_names(tmp_path):
         ("Foraging-5x5-2p-1f-v3", "qmix (library=epymarl)"): ["theirs"],
         ("Foraging-5x5-2p-1f-v3", "qmix (library=marl)"): ["1"],
     }
+
+
+def test_two_libraries_are_two_methods_on_any_tasks(tmp_path):
+    write_run(tmp_path)
+    shutil.copytree(EPYMARL_RUN, tmp_path / "theirs")
+    assert grouped(tmp_path).methods == ["qmix (library=epymarl)", "qmix (library=marl)"]
+
+
+def test_a_name_holds_as_few_of_many_differences_as_suffice(tmp_path):
+    for n in range(4):
+        write_run(tmp_path, a=n // 2, b=n // 2, c=n // 2, d=n // 2, e=n % 2)
+    assert grouped(tmp_path).methods == [f"qmix (a={a} e={e})" for a in (0, 1) for e in (0, 1)]
 
 
 def test_a_repeated_seed_counts_once_unless_it_went_differently(tmp_path):

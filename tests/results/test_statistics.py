@@ -6,7 +6,7 @@ from scipy.stats import mannwhitneyu
 
 from marl.results import statistics
 from marl.results.comparison import compare, finished_trials, score_table
-from marl.results.curves import band, smoothed, up_to
+from marl.results.curves import band, lines, smoothed, up_to
 from marl.results.runs import TEST_RETURN, Point
 from tests.results.written import grouped, write_run, write_sweep
 
@@ -58,6 +58,12 @@ def test_the_interval_is_that_of_the_exact_distribution():
     assert tuple(chance) == (4 / 8, 1 / 8, 7 / 8)
 
 
+def test_a_curves_interval_is_the_plain_one_at_each_point():
+    values = np.random.default_rng(0).normal(size=(4, 7))
+    plain = [statistics.bootstrap(statistics.mean, [point]) for point in values]
+    assert np.allclose(statistics.bootstrap_curve(values), np.transpose(plain))
+
+
 def test_one_run_has_no_interval():
     estimate = statistics.bootstrap(statistics.mean, scores([1, 2], [3]))
     assert estimate.value == 2.25 and np.isnan([estimate.low, estimate.high]).all()
@@ -76,6 +82,13 @@ def test_a_band_aligns_seeds_and_marks_where_one_is_missing():
 def test_a_band_reaches_as_far_as_any_seed():
     dense, sparse = scores([0, 1, 2, 3], [0, 0, 0, 0]), scores([0, 50, 100], [2, 2, 2])
     assert band([tuple(dense), tuple(sparse)]).x.tolist() == [0, 1, 2, 3, 50, 100]
+
+
+def test_against_time_a_slow_start_is_no_missing_seed():
+    quick, slow = [Point(0, 0, 1), Point(9, 8, 2)], [Point(0, 2, 50), Point(9, 8, 51)]
+    curve = band(lines([quick, slow], "time"))
+    assert (curve.x[:3].tolist(), curve.mean[:3].tolist()) == ([0, 1, 2], [1, 1, 5])
+    assert curve.whole[:3].all()
 
 
 def test_smoothing_shifts_nothing():

@@ -11,7 +11,7 @@ from marl.core.errors import MarlError, nearest
 from marl.results.files import number
 from marl.results.groups import Grouping, group_trials
 from marl.results.listing import list_runs, select
-from marl.results.runs import TEST_RETURN, Run, find_runs
+from marl.results.runs import TEST_RETURN, Logged, Run, find_runs
 from marl.results.tables import printable
 from marl.results.trials import join_resumed
 
@@ -77,8 +77,8 @@ def require_runs(folders: Sequence[str]) -> list[Run]:
 
 
 def require_metric(runs: Sequence[Run], metric: str) -> None:
-    if not any(run.curves([metric], timed=False) for run in runs):
-        known = sorted({name for run in runs for name in run.curves(timed=False)})
+    if not any(run.curves([metric]) for run in runs):
+        known = sorted({name for run in runs for name in Logged(run.path).names()})
         have = f"{nearest(metric, known)} They have: {', '.join(known)}." if known else ""
         raise MarlError(printable(f"None of these runs has logged '{metric}'.{have}"))
 

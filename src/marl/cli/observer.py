@@ -45,7 +45,7 @@ class RunFolderObserver(FileStorageObserver):
             super().log_metrics(metrics_by_name, info)
 
 
-def mongo_observer(address: str) -> MongoObserver:
+def mongo_observer(address: str, results: Path) -> MongoObserver:
     """What Sacred's ``-m address`` would make, once the server has answered.
 
     Left to itself it waits half a minute at each try, and ends in a traceback.
@@ -58,7 +58,10 @@ def mongo_observer(address: str) -> MongoObserver:
     patience = MONGO_TIMEOUT_SECONDS * 1000
     try:
         observer = MongoObserver(
-            **where, serverSelectionTimeoutMS=patience, connectTimeoutMS=patience
+            **where,
+            failure_dir=results / "mongo_failures",  # for a run that outlives the server
+            serverSelectionTimeoutMS=patience,
+            connectTimeoutMS=patience,
         )
         observer.runs.find_one({}, {"_id": 1})
     except errors.ConnectionFailure as error:

@@ -7,6 +7,7 @@ from pathlib import Path
 from marl.cli import browsing
 from marl.core.errors import MarlError
 from marl.results.figure import FORMATS, Plot, render, style
+from marl.results.files import number
 
 
 def main(argv: list[str]) -> int:
@@ -36,6 +37,7 @@ def main(argv: list[str]) -> int:
         metavar="WxH",
         help="of one panel, in inches (default: {}x{})".format(*Plot.panel_inches),
     )
+    parser.add_argument("--dpi", type=_dpi, default=200, help="of a PNG (default: %(default)s)")
     flags = parser.parse_intermixed_args(argv)
 
     with style():
@@ -47,7 +49,7 @@ def main(argv: list[str]) -> int:
             raise MarlError("That leaves nothing to draw.")
         figure = plot.draw(bands)
         for path in flags.output or [Path("curves.png")]:
-            browsing.write(path, render(figure, path.suffix.lower()))
+            browsing.write(path, render(figure, path.suffix.lower(), flags.dpi))
     return 0
 
 
@@ -55,6 +57,12 @@ def _window(word: str) -> int:
     if not re.fullmatch(r"[0-9]{0,8}[13579]", word):
         raise argparse.ArgumentTypeError(f"'{word}' is not an odd number, such as 5")
     return int(word)
+
+
+def _dpi(word: str) -> int:
+    if not 50 <= number(word) <= 600:
+        raise argparse.ArgumentTypeError(f"'{word}' is not a number from 50 to 600")
+    return round(float(word))
 
 
 def _inches(word: str) -> tuple[float, float]:

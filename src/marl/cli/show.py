@@ -83,7 +83,7 @@ def _failure(run: Run) -> str:
 
 def _statistics(run: Run) -> str:
     table = [("name", "latest", "at step", "lowest", "highest")]
-    for name, points in run.curves(timed=False).items():
+    for name, points in run.curves().items():
         values = [point.value for point in points if point.value == point.value]
         extremes = brief(min(values, default=None)), brief(max(values, default=None))
         table.append((name, brief(points[-1].value), f"{points[-1].step:,.0f}", *extremes))

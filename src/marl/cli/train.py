@@ -55,9 +55,9 @@ def main(argv: list[str]) -> int:
     experiment.path = config.settings.name
     experiment.add_config(config.values)
     if command == "train":
-        if address := options["--mongo_db"]:
-            experiment.observers.append(mongo_observer(address))
         results = config.settings.local_results_path
+        if address := options["--mongo_db"]:
+            experiment.observers.append(mongo_observer(address, results))
         require_writable(results)
         experiment.observers.append(RunFolderObserver(results / "sacred"))
     return _run(experiment, command, options | {"--mongo_db": None}, _meta(config))

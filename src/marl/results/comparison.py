@@ -49,7 +49,7 @@ def _why_no_score(trial: Trial, points: list[Point], metric: str, until: float) 
         if points[-1].step < until and not ran_through:
             return f"stops at step {points[-1].step:,.0f}"
     elif status != "completed":
-        return "has failed" if status == "failed" else f"is {status}"
+        return f"is not complete ({status})"
     return None if math.isfinite(kept[-1].value) else f"ends with {kept[-1].value}"
 
 
@@ -137,7 +137,7 @@ def score_table(finished: Mapping[Group, Mapping[Trial, Line]]) -> Table:
         seeds = list(trials.values())
         final = bootstrap(statistics.mean, [_finals(seeds)])
         means = align(seeds, max(len(x) for x, _ in seeds) * len(seeds))[1].mean(axis=1)
-        best = max(means[np.isfinite(means)], default=None)
+        best = float(np.nanmax([*means, final.value]))  # the seeds end at slightly different steps
         steps = f"{min(x[-1] for x, _ in seeds):,.0f}"
         table.append(
             [group.task, group.method, str(len(seeds)), steps, with_interval(final), brief(best)]

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 
 from marl.results.runs import Point
-from marl.results.statistics import bootstrap, mean
+from marl.results.statistics import bootstrap_curve
 
 Axis = Literal["steps", "time"]
 Line = tuple[np.ndarray, np.ndarray]  # x, rising, and y
 
-# Paul Tol's and Okabe and Ito's hues, which stay apart for colour-blind readers.
+# Okabe and Ito's hues, made for colour-blind readers, then indigo and grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#777777")
 _TITLES = {
     "test_return_mean": "Test return",
@@ -28,12 +28,13 @@ class Band:
     mean: np.ndarray
     low: np.ndarray
     high: np.ndarray
-    n_seeds: np.ndarray  # that have a value at each x
+    n_present: np.ndarray  # seeds that have a value at each x
+    n_seeds: int
 
     @property
     def whole(self) -> np.ndarray:
         """Where no seed is missing, because it ended early or began late."""
-        return self.n_seeds == self.n_seeds.max()
+        return self.n_present == self.n_seeds
 
 
 def title(metric: str) -> str:
@@ -56,6 +57,9 @@ def lines(
     for points in curves:
         steps, values, seconds = np.array(up_to(points, until), float).reshape(-1, 3).T
         x = steps if axis == "steps" else seconds
+        if axis == "time" and len(x) and steps[0] == 0 and x[0] > 0:
+            # While it starts up, which takes each seed its own time, a run is as it first tests.
+            x, values = np.append(0, x), np.append(values[0], values)
         finite = np.isfinite(x) & np.isfinite(values)
         if finite.any():
             x, first = np.unique(x[finite], return_index=True)
@@ -99,5 +103,5 @@ def band(seeds: Sequence[Line], max_points: int = 500) -> Band:
     for pattern in np.unique(present, axis=0):
         rows = (present == pattern).all(axis=1)
         if pattern.any():
-            estimates[:, rows] = bootstrap(mean, [values[rows][:, pattern]])
-    return Band(x, estimates[0], estimates[1], estimates[2], present.sum(axis=1))
+            estimates[:, rows] = bootstrap_curve(values[rows][:, pattern])
+    return Band(x, estimates[0], estimates[1], estimates[2], present.sum(axis=1), len(seeds))

@@ -20,13 +20,11 @@ BOOKKEEPING = (
     *("save_model", "save_model_interval", "keep_checkpoints", "save_replay", "render"),
     *("test_interval", "log_interval", "runner_log_interval", "learner_log_interval"),
     *("use_tensorboard", "use_wandb", "wandb_*", "use_cuda", "buffer_cpu_only", "n_threads"),
-    *("env_args.base_port", "env_args.replay_dir", "env_args.replay_prefix"),
+    *("env_args.port", "env_args.timeout", "env_args.replay_dir", "env_args.replay_prefix"),
     "env_args.key",  # it is the task's name
 )
 # Returns can't be compared across these, so they split a task, and not an algorithm.
-_ENVIRONMENT_PREFIXES = ("env_args.", "env_parameters.")
-_SCALARISATION = "reward_scalarisation"
-ABSENT = "(absent)"
+_OF_THE_TASK = ("env_args.", "env_parameters.", "reward_scalarisation")
 
 
 def significant(run: Run, ignore: Sequence[str] = ()) -> dict[str, Any]:
@@ -53,16 +51,12 @@ def differing(all_settings: Sequence[Settings]) -> list[str]:
 
 def task_keys(same_task: Sequence[Settings]) -> list[str]:
     """The keys by which runs on one task played different versions of it."""
-    keys = set()
-    for same_env in group_by(same_task, lambda settings: str(settings.get("env"))).values():
-        present = group_by((item for one in same_env for item in one.items()), lambda i: i[0])
-        keys |= {
-            key
-            for key, items in present.items()
-            if key.startswith(_ENVIRONMENT_PREFIXES) and any(item != items[0] for item in items)
-        }
-    if len({text(one[_SCALARISATION]) for one in same_task if _SCALARISATION in one}) > 1:
-        keys.add(_SCALARISATION)
+    given = ((key, value) for one in same_task for key, value in one.items() if value is not None)
+    values = group_by((item for item in given if item[0].startswith(_OF_THE_TASK)), lambda i: i[0])
+    keys = {key for key, items in values.items() if any(item != items[0] for item in items)}
+    # To lack a key says something only beside a run of the same program.
+    for alike in group_by(same_task, lambda one: f"{one.get('library')} {one.get('env')}").values():
+        keys |= {key for key in differing(alike) if key.startswith(_OF_THE_TASK)}
     return sorted(keys)
 
 

@@ -31,6 +31,7 @@ _STYLE = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
+    "axes.axisbelow": True,
     "axes.xmargin": 0.01,
     "grid.color": "#e6e6e6",
     "grid.linewidth": 0.6,
@@ -109,7 +110,7 @@ class Plot:
         width, height = figure.get_size_inches()
         labels = []
         for method in handles:
-            counts = sorted({b.n_seeds.max() for g, b in bands.items() if g.method == method})
+            counts = sorted({b.n_seeds for g, b in bands.items() if g.method == method})
             seeds = f"{counts[0]}–{counts[-1]}" if counts[1:] else f"{counts[0]}"
             labels.append(textwrap.fill(f"{printable(method)}, n={seeds}", round(width * 12)))
         n_columns = max(1, int(width / (0.6 + 0.075 * max(map(len, labels)))))
@@ -142,7 +143,7 @@ def style() -> Any:
     return require("matplotlib", "results").rc_context(_STYLE | {"font.family": fonts})
 
 
-def render(figure: Any, suffix: str) -> bytes:
+def render(figure: Any, suffix: str, dpi: int) -> bytes:
     file = io.BytesIO()
-    figure.savefig(file, format=suffix.removeprefix("."), dpi=200)
+    figure.savefig(file, format=suffix.removeprefix("."), dpi=dpi)
     return file.getvalue()

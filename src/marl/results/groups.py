@@ -6,7 +6,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from marl.results.differences import (
-    ABSENT,
     Settings,
     assignments,
     differing,
@@ -19,8 +18,6 @@ from marl.results.runs import TEST_RETURN, natural
 from marl.results.trials import Trial
 
 MAX_KEYS_IN_NAME = 3
-# Where a name can't hold every difference, these say most.
-_TELLING_KEYS = ("library", "label")
 
 
 @dataclass(eq=False)
@@ -75,7 +72,8 @@ def _settings(trial: Trial, ignore: Sequence[str]) -> dict[str, Any]:
 
 def _identity(settings: Settings, keys: Sequence[str] | None = None) -> tuple[Any, ...]:
     keys = sorted(settings) if keys is None else keys
-    return tuple((key, text(settings.get(key, ABSENT))) for key in keys)
+    present = ((key, settings[key]) for key in keys if key in settings)
+    return tuple((key, text(int(v) if isinstance(v, bool) else v)) for key, v in present)
 
 
 def _named(name: str, details: str) -> str:
@@ -85,16 +83,18 @@ def _named(name: str, details: str) -> str:
 def _naming_keys(rivals: list[list[Settings]]) -> list[str]:
     """The keys that differ within any of the lists; if those are many, a few that suffice."""
     keys = sorted({key for same_task in rivals for key in differing(same_task)})
+    # Even on different tasks, two libraries' algorithms are two methods.
+    libraries = {one.get("library") for same_task in rivals for one in same_task}
+    chosen = ["library"] if len(libraries) > 1 else []
     if len(keys) <= MAX_KEYS_IN_NAME:
-        return keys
+        return sorted({*chosen, *keys})
 
     def n_names(chosen: list[str]) -> int:
         return sum(len({_identity(one, chosen) for one in same_task}) for same_task in rivals)
 
-    chosen = [key for key in _TELLING_KEYS[:1] if key in keys]
     needed = n_names(keys)
     while n_names(chosen) < needed:
-        chosen.append(max(keys, key=lambda key: (n_names([*chosen, key]), key in _TELLING_KEYS)))
+        chosen.append(max(keys, key=lambda key: (n_names([*chosen, key]), key == "label")))
     return chosen
 
 

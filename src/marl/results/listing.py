@@ -13,7 +13,7 @@ from typing import Any
 from marl.core.errors import MarlError, nearest
 from marl.results.differences import assignments, differing, group_by, significant, task_keys, text
 from marl.results.files import number
-from marl.results.runs import TEST_RETURN, Run, natural
+from marl.results.runs import TEST_RETURN, Logged, Run, natural
 from marl.results.tables import brief
 from marl.results.trials import parents
 
@@ -40,9 +40,11 @@ class Row:
     @cached_property
     def columns(self) -> dict[str, Any]:
         run = self.run
-        curves = run.curves([self.metric, "episode"], timed=False)
-        values = [point.value for point in curves.get(self.metric, ())]
-        step = max((points[-1].step for points in curves.values()), default=None)
+        logged = Logged(run.path)  # and not run.curves(), which takes several times as long
+        tests, episodes = logged.series(self.metric), logged.series("episode")
+        values = [value if type(value) is float else number(value) for value in tests.values]
+        last_steps = map(number, tests.steps[-1:] + episodes.steps[-1:])
+        step = max(filter(math.isfinite, last_steps), default=None)
         loaded = self.parent.id if self.parent else run.settings.get("checkpoint_path") or None
         started = None if math.isnan(run.started) else datetime.fromtimestamp(run.started, UTC)
         return {

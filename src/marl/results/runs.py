@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import takewhile
+from itertools import chain, repeat, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -118,28 +118,31 @@ class Run:
                 return match[1]
         return None
 
-    def curves(
-        self, names: Iterable[str] | None = None, timed: bool = True
-    ) -> dict[str, list[Point]]:
-        """The named statistics, or all; one that was never logged is left out.
-
-        They come from ``metrics.json``, and what that lacks from ``info.json``.
-        """
-        sources = _Sources(self.path, self.started if timed else math.nan)
-        if names is None:
-            names = sources.names()
-            names += [name for name, other in _ALSO_NAMED.items() if other in names]
-        found = {name: sources.curve(name) for name in dict.fromkeys(names)}
-        for name in found.keys() & _ALSO_NAMED.keys():
-            found[name] = found[name] or sources.curve(_ALSO_NAMED[name])
-        return {name: points for name, points in found.items() if points}
+    def curves(self, names: Iterable[str] | None = None) -> dict[str, list[Point]]:
+        """The named statistics, or all; one that was never logged is left out."""
+        logged, found = Logged(self.path), {}
+        for name in logged.names() if names is None else names:
+            steps, values, stamps = logged.series(name)
+            seconds = chain((_instant(stamp) - self.started for stamp in stamps), repeat(math.nan))
+            points = map(Point, map(number, steps), map(number, values), seconds)
+            if curve := [point for point in points if math.isfinite(point.step)]:
+                found[name] = curve
+        return found
 
 
-class _Sources:
-    """A run's two files of statistics, each read when first needed."""
+class Series(NamedTuple):
+    """One statistic, as the file has it."""
 
-    def __init__(self, folder: Path, started: float) -> None:
-        self._folder, self._started = folder, started
+    steps: list[Any]
+    values: list[Any]
+    stamps: list[Any]
+
+
+class Logged:
+    """A run's statistics: from ``metrics.json``, and what that lacks from ``info.json``."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
         self._metrics = JsonFile(folder / "metrics.json")
 
     @cached_property
@@ -148,22 +151,16 @@ class _Sources:
 
     def names(self) -> list[str]:
         in_info = self._info.keys()
-        return sorted({*self._metrics.keys(), *(key for key in in_info if f"{key}_T" in in_info)})
+        names = self._metrics.keys() | {key for key in in_info if f"{key}_T" in in_info}
+        return sorted(names | {name for name, other in _ALSO_NAMED.items() if other in names})
 
-    def curve(self, name: str) -> list[Point]:
-        entry = mapping(self._metrics.get(name))
-        if entry:
-            steps, values, stamps = entry.get("steps"), entry.get("values"), entry.get("timestamps")
+    def series(self, name: str) -> Series:
+        if entry := mapping(self._metrics.get(name)):
+            lists = entry.get("steps"), entry.get("values"), entry.get("timestamps")
         else:
-            steps, values, stamps = self._info.get(f"{name}_T"), self._info.get(name), None
-        if not (isinstance(steps, list) and isinstance(values, list)):
-            return []
-        if isinstance(stamps, list) and math.isfinite(self._started):
-            seconds = [_instant(stamp) - self._started for stamp in stamps]
-        else:
-            seconds = [math.nan] * len(steps)
-        points = map(Point, map(number, steps), map(number, values), seconds)
-        return [point for point in points if math.isfinite(point.step)]
+            lists = self._info.get(f"{name}_T"), self._info.get(name), None
+        series = Series(*(one if isinstance(one, list) else [] for one in lists))
+        return series if series.steps or name not in _ALSO_NAMED else self.series(_ALSO_NAMED[name])
 
 
 def _instant(stamp: Any) -> float:

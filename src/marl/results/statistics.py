@@ -66,6 +66,22 @@ def bootstrap(statistic: Callable[[Scores], np.ndarray], scores: Scores) -> Esti
     return Estimate(value, *result.confidence_interval)
 
 
+def bootstrap_curve(values: np.ndarray) -> Estimate:
+    """The mean over runs at each point of ``values`` [point, run].
+
+    It draws the runs' numbers and counts them, which is far cheaper than gathering their curves.
+    """
+    n_runs = values.shape[1]
+
+    def mean_of(drawn: Scores) -> np.ndarray:
+        draws = drawn[0].reshape(-1, n_runs).astype(int)
+        cells = draws + n_runs * np.arange(len(draws))[:, None]
+        counts = np.bincount(cells.ravel(), minlength=draws.size).reshape(drawn[0].shape)
+        return values @ counts.T / n_runs
+
+    return bootstrap(mean_of, [np.arange(n_runs)])
+
+
 def bootstrap_improvement(x: Scores, y: Scores) -> Estimate:
     n_tasks = len(x)
     return bootstrap(lambda xy: probability_of_improvement(xy[:n_tasks], xy[n_tasks:]), [*x, *y])

@@ -77,7 +77,6 @@ def join_resumed(runs: Sequence[Run]) -> list[Trial]:
         while (earlier := parent_of.get(parts[0])) and earlier not in parts:
             parts.insert(0, earlier)
         trials.append(Trial(parts))
-    # A part is not a trial of its own, unless what went on from it changed the settings.
     continued = {
         trial.parts[-2] for trial in trials if len(trial.parts) > 1 and _goes_on(*trial.parts[-2:])
     }
@@ -85,11 +84,13 @@ def join_resumed(runs: Sequence[Run]) -> list[Trial]:
 
 
 def _goes_on(earlier: Run, later: Run) -> bool:
-    """Whether ``later`` takes the place of ``earlier``, and is not a branch from a whole run."""
-    if earlier.status != "completed":
+    """Whether ``later`` takes the place of ``earlier``, and is no branch beside it."""
+    if earlier.status not in ("completed", "running"):
         return True
+    if Trial([earlier, later]).changed_on_resume:
+        return False
     extends = number(later.settings.get("t_max")) > number(earlier.settings.get("t_max"))
-    return extends and later.status != "failed" and not Trial([earlier, later]).changed_on_resume
+    return earlier.status == "running" or (extends and later.status != "failed")
 
 
 def _resumed_step(run: Run) -> float:

@@ -31,15 +31,14 @@ function draw(element, traces, xaxis, yaxis, height = 310) {
 }
 
 // A line with its interval. Where `n` says that seeds are missing, it is dotted.
-function bandTraces(method, { x, value, low, high, n }, shape = "linear") {
+function bandTraces(method, { x, value, low, high, n, all }, shape = "linear") {
   const { colour, dash } = lookOf(method);
   const known = x.map((_, i) => i).filter((i) => low[i] !== null);
   const edge = (y) => ({
     x: known.map((i) => x[i]), y: known.map((i) => y[i]),
     mode: "lines", line: { width: 0, shape }, hoverinfo: "skip",
   });
-  const most = n && Math.max(...n);
-  const whole = value.map((y, i) => (!n || n[i] === most ? y : null));
+  const whole = value.map((y, i) => (!n || n[i] === all ? y : null));
   const text = x.map((_, i) => (low[i] === null ? "" : ` [${low[i]}, ${high[i]}]`) + (n ? `, n=${n[i]}` : ""));
   return [
     edge(low),

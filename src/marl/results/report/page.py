@@ -123,7 +123,8 @@ def _group(group: Group, metric: str, until: float) -> dict[str, Any]:
             curve = band(seeds, MAX_POINTS)
             bands[axis][name] = {
                 "x": _numbers(curve.x, digits=10 if axis == "steps" else 6),
-                "n": curve.n_seeds.tolist(),
+                "n": curve.n_present.tolist(),
+                "all": curve.n_seeds,
                 **_estimate(Estimate(curve.mean, curve.low, curve.high)),
             }
     each = {
