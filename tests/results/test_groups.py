@@ -105,6 +105,17 @@ def test_a_run_that_changed_course_is_not_a_seed_of_either_setting(tmp_path):
     }
 
 
+def test_a_resumed_run_keeps_the_weights_it_started_from(tmp_path):
+    write_run(tmp_path, init_from="old")
+    write_run(tmp_path, (0, 5), init_from="old", status="INTERRUPTED")
+    write_run(tmp_path, (6,), steps=[200], at=100, checkpoint_path="token2", init_from=None)
+    write_run(tmp_path, init_from=None)
+    assert members(tmp_path) == {
+        ("maze", "qmix (init_from=old)"): ["1", "2+3"],
+        ("maze", "qmix"): ["4"],
+    }
+
+
 def test_two_resumes_of_one_run_are_one_seed(tmp_path):
     write_run(tmp_path, (0, 1), status="INTERRUPTED", seed=1)
     write_run(tmp_path, (), at=100, checkpoint_path="token1", seed=1, status="FAILED")

@@ -79,9 +79,11 @@ def test_a_band_aligns_seeds_and_marks_where_one_is_missing():
     assert curve.whole.tolist() == [True, True, True, False]
 
 
-def test_a_band_reaches_as_far_as_any_seed():
+def test_a_band_has_points_wherever_any_seed_has():
     dense, sparse = scores([0, 1, 2, 3], [0, 0, 0, 0]), scores([0, 50, 100], [2, 2, 2])
     assert band([tuple(dense), tuple(sparse)]).x.tolist() == [0, 1, 2, 3, 50, 100]
+    paused = scores([0, 98, 99, 100], [0, 0, 0, 0])
+    assert band([tuple(paused), tuple(sparse)]).x.tolist() == [0, 50, 98, 99, 100]
 
 
 def test_against_time_a_slow_start_is_no_missing_seed():

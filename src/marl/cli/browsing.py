@@ -4,7 +4,7 @@ import argparse
 import math
 import os
 import sys
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from marl.core.errors import MarlError, nearest
@@ -96,14 +96,21 @@ def chosen_groups(flags: argparse.Namespace) -> tuple[Grouping, list[Run]]:
     return group_trials(trials, ignore), chosen
 
 
-def output_file(suffixes: Collection[str]) -> Callable[[str], Path]:
+def add_output(parser: argparse.ArgumentParser, suffixes: Collection[str], what: str) -> None:
     def parse(word: str) -> Path:
         path = Path(os.path.expanduser(word))  # noqa: PTH111 - Path's raises on ~nobody
         if path.suffix.lower() not in suffixes:
             raise argparse.ArgumentTypeError(f"{word} must end in one of {', '.join(suffixes)}")
         return path
 
-    return parse
+    parser.add_argument(
+        "-o",
+        "--output",
+        action="append",
+        type=parse,
+        metavar="FILE",
+        help=f"{what}; may be repeated",
+    )
 
 
 def write(path: Path, content: bytes) -> None:

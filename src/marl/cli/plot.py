@@ -14,14 +14,7 @@ def main(argv: list[str]) -> int:
     parser = browsing.comparing_parser(
         "plot", "Draw each method's mean over seeds, with a 95% bootstrap interval, for each task."
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=browsing.output_file(FORMATS),
-        metavar="FILE",
-        help="a .png, .svg or .pdf file; may be repeated (default: curves.png)",
-    )
+    browsing.add_output(parser, FORMATS, "a .png, .svg or .pdf file (default: curves.png)")
     parser.add_argument("--x", choices=("steps", "time"), default="steps", help="the x-axis")
     parser.add_argument(
         "--smooth",

@@ -15,14 +15,10 @@ def main(argv: list[str]) -> int:
     parser = browsing.comparing_parser(
         "report", "Compare runs: a table, curves, settings that differ, and statistics."
     )
-    parser.add_argument(
-        "-o",
-        "--output",
-        action="append",
-        type=browsing.output_file((".html", *DOCUMENTS, ".json")),
-        metavar="FILE",
-        help="the page (.html), its tables (.md, .tex) or marl-eval's data (.json); "
-        "may be repeated (default: report.html)",
+    browsing.add_output(
+        parser,
+        (".html", *DOCUMENTS, ".json"),
+        "the page (.html), tables (.md, .tex) or marl-eval's .json (default: report.html)",
     )
     flags = parser.parse_intermixed_args(argv)
     metric, until = flags.metric, flags.until

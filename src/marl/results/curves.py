@@ -86,8 +86,8 @@ def align(seeds: Sequence[Line], max_points: int) -> tuple[np.ndarray, np.ndarra
     slack = [np.median(np.diff(x)) / 2 if len(x) > 1 else 0.0 for x, _ in seeds]
     for index in np.argsort([-len(x) for x, _ in seeds], kind="stable"):
         x, near = seeds[index][0], slack[index]
-        beyond = (x < grid.min(initial=np.inf) - near) | (x > grid.max(initial=-np.inf) + near)
-        grid = np.union1d(grid, x[beyond])
+        uncovered = np.searchsorted(grid, x - near) == np.searchsorted(grid, x + near, "right")
+        grid = np.union1d(grid, x[uncovered])
     grid = grid[np.unique(np.linspace(0, len(grid) - 1, max_points).round().astype(int))]
     columns = [
         np.where((grid >= x[0] - near) & (grid <= x[-1] + near), np.interp(grid, x, y), np.nan)

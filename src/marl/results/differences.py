@@ -28,10 +28,10 @@ _OF_THE_TASK = ("env_args.", "env_parameters.", "reward_scalarisation")
 
 
 def significant(run: Run, ignore: Sequence[str] = ()) -> dict[str, Any]:
-    """Its settings, less the bookkeeping and the ``ignore`` patterns."""
+    """Its settings, less the bookkeeping, the ``ignore`` patterns and what is not set."""
     patterns = (*BOOKKEEPING, *ignore)
     settings = {"library": run.library} | run.settings
-    return {key: value for key, value in settings.items() if not _matches(key, patterns)}
+    return {k: v for k, v in settings.items() if v is not None and not _matches(k, patterns)}
 
 
 @cache
@@ -51,8 +51,8 @@ def differing(all_settings: Sequence[Settings]) -> list[str]:
 
 def task_keys(same_task: Sequence[Settings]) -> list[str]:
     """The keys by which runs on one task played different versions of it."""
-    given = ((key, value) for one in same_task for key, value in one.items() if value is not None)
-    values = group_by((item for item in given if item[0].startswith(_OF_THE_TASK)), lambda i: i[0])
+    given = (item for one in same_task for item in one.items() if item[0].startswith(_OF_THE_TASK))
+    values = group_by(given, lambda item: item[0])
     keys = {key for key, items in values.items() if any(item != items[0] for item in items)}
     # To lack a key says something only beside a run of the same program.
     for alike in group_by(same_task, lambda one: f"{one.get('library')} {one.get('env')}").values():

@@ -10,7 +10,6 @@ from marl.results.differences import (
     assignments,
     differing,
     group_by,
-    significant,
     task_keys,
     text,
 )
@@ -45,7 +44,7 @@ class Grouping:
 def group_trials(trials: Sequence[Trial], ignore: Sequence[str] = ()) -> Grouping:
     """Trials are seeds of one group only if all else is equal, but bookkeeping and ``ignore``."""
     grouping = Grouping([])
-    settings = {trial: _settings(trial, ignore) for trial in trials}
+    settings = {trial: trial.settings(ignore) for trial in trials}
     for task, on_task in group_by(trials, lambda trial: trial.last.task).items():
         keys = task_keys([settings[trial] for trial in on_task])
         alike = group_by(on_task, lambda t: (t.last.algorithm, _identity(settings[t])))
@@ -61,13 +60,6 @@ def group_trials(trials: Sequence[Trial], ignore: Sequence[str] = ()) -> Groupin
             group.method = _named(algorithm, assignments(group.settings, keys))
     grouping.groups.sort(key=lambda group: (natural(group.task), natural(group.method)))
     return grouping
-
-
-def _settings(trial: Trial, ignore: Sequence[str]) -> dict[str, Any]:
-    settings = significant(trial.last, ignore)
-    if trial.changed_on_resume and "before_resume" not in ignore:
-        settings["before_resume"] = trial.changed_on_resume
-    return settings
 
 
 def _identity(settings: Settings, keys: Sequence[str] | None = None) -> tuple[Any, ...]:

@@ -6,10 +6,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
-from marl.results.differences import assignments, differing, group_by, significant
+from marl.results.differences import differing, group_by, significant, text
 from marl.results.files import mapping, number
 from marl.results.runs import Point, Run, shared_depth
+
+# Only a run's first part has these.
+_STARTING_KEYS = ("init_from", "critic_from")
 
 
 @dataclass(eq=False)
@@ -29,12 +33,22 @@ class Trial:
     @cached_property
     def changed_on_resume(self) -> str:
         """The settings of its earlier parts that later changed. Training on for longer is none."""
-        each = [significant(part, ignore=["t_max"]) for part in self.parts]
+        each = [significant(part, ignore=["t_max", *_STARTING_KEYS]) for part in self.parts]
         return " then ".join(
-            assignments(earlier, keys)
-            for earlier, later in pairwise(each)
-            if (keys := [key for key in differing([earlier, later]) if key in earlier])
+            " ".join(f"{key}={text(earlier.get(key))}" for key in keys)
+            for part, (earlier, later) in zip(self.parts, pairwise(each), strict=False)
+            if (keys := [key for key in differing([earlier, later]) if key in part.settings])
         )
+
+    def settings(self, ignore: Sequence[str]) -> dict[str, Any]:
+        """All that must be equal for two trials to be seeds of one group."""
+        first = significant(self.parts[0], ignore)
+        settings = significant(self.last, ignore) | {
+            k: first[k] for k in _STARTING_KEYS if k in first
+        }
+        if self.changed_on_resume and "before_resume" not in ignore:
+            settings["before_resume"] = self.changed_on_resume
+        return settings
 
     def curves(self, names: Iterable[str] | None = None) -> dict[str, list[Point]]:
         """Each part counts up to the checkpoint that the next took up. The pause takes no time."""

@@ -8,7 +8,7 @@ const DASHES = [["solid", "solid"], ["dash", "dashed"], ["dashdot", "double"]]; 
 
 // Plotly reads its labels as a kind of HTML, and %{...} as a template.
 const literal = (text) => text.replace(/[&<>%]/g, (sign) => `&#${sign.charCodeAt(0)};`);
-const shortened = (text) => (text.length > 26 ? `${text.slice(0, 12)}…${text.slice(-13)}` : text);
+const shortened = (text) => (text.length > 50 ? `${text.slice(0, 24)}…${text.slice(-25)}` : text);
 
 function lookOf(method) {
   const index = data.methods.indexOf(method);
@@ -168,5 +168,6 @@ for (const heading of document.querySelectorAll("#runs th")) heading.onclick = (
 for (const id of ["#metric", "#axis", "#seeds"]) $(id).onchange = drawCurves;
 $("#scope").onchange = drawStatistics;
 $("#filter").oninput = filterRuns;
+$("#statistics").classList.toggle("stacked", data.methods.some((method) => method.length > 14));
 filterRuns();
 drawStatistics();
