@@ -10,6 +10,7 @@ from marl.core.errors import MarlError
 
 # name: (module with ``main(argv) -> int``, what it does). Anything else is for Sacred.
 COMMANDS = {
+    "sweep": ("marl.cli.sweep", "Train over a grid or a random search, times seeds."),
     "ls": ("marl.cli.ls", "List the runs under a folder."),
     "show": ("marl.cli.show", "Describe one run."),
     "plot": ("marl.cli.plot", "Draw learning curves."),

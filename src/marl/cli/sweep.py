@@ -1,0 +1,146 @@
+"""``marl sweep``: many runs, over settings and seeds."""
+
+import argparse
+import os
+import signal
+import sys
+from contextlib import ExitStack
+from pathlib import Path
+
+from marl.cli import EXIT_ERROR
+from marl.cli.flags import parse_with_settings, within
+from marl.cli.program import program_words
+from marl.core.config.sources import COMMAND_LINE, Entry, Raw, from_assignments, from_file
+from marl.core.errors import ConfigError
+from marl.core.paths import command_line, shown
+from marl.experiment.sweep.plan import plan
+from marl.experiment.sweep.pool import LocalPool, Pool
+from marl.experiment.sweep.process import TRIAL_FLAG, run_trial
+from marl.experiment.sweep.progress import Progress
+from marl.experiment.sweep.resources import given_cores, visible_gpus
+from marl.experiment.sweep.schedule import Schedule
+from marl.experiment.sweep.search import MAX_TRIALS, Search
+from marl.experiment.sweep.trial import Trial, TrialFolder
+from marl.results.tables import as_columns, printable
+
+DESCRIPTION = """Train once for each combination of settings and each seed. Run the same command
+again to skip the finished trials and resume the rest. For example: marl sweep with env=skirmish
+--grid config=iql,vdn,qmix --seeds 3"""
+
+
+def main(argv: list[str]) -> int:
+    if argv[:1] == [TRIAL_FLAG]:  # how a sweep starts each of its trials
+        from marl.cli import train
+
+        return run_trial(TrialFolder(Path(argv[1])), int(argv[2]), train.main)
+
+    flags = parse_with_settings(_parser(), argv)
+    planned = plan(_search(flags))
+    for notice in planned.notices:
+        print(notice, file=sys.stderr)
+    trials = planned.trials
+    if flags.index is not None:
+        if flags.index >= len(trials):
+            raise ConfigError(f"--index must be from 0 to {len(trials) - 1} in this sweep.")
+        trials = [trials[flags.index]]
+    if flags.dry_run:
+        rows = [(str(t.index), t.folder.state(), t.title, shown(t.folder.path)) for t in trials]
+        print(as_columns([("index", "state", "trial", "folder"), *rows], to_the_right=[0]))
+        return 0
+    return _conclude(trials, _run(trials, flags))
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="marl sweep",
+        usage="%(prog)s [FILE] [with key=value ...] [options]",
+        description=DESCRIPTION,
+        allow_abbrev=False,
+    )
+    add = parser.add_argument_group("what to try, over what FILE says").add_argument
+    add("--grid", action="append", default=[], metavar="KEY=A,B", help="try each of these values")
+    add(
+        "--random",
+        action="append",
+        default=[],
+        metavar="KEY=FROM",
+        help="draw from A,B,... or uniform(LOW,HIGH), loguniform(LOW,HIGH), integer(LOW,HIGH)",
+    )
+    add("--samples", metavar="N", help="how many times to draw")
+    add("--seeds", metavar="N", help="run everything with the seeds 1 to N (default: 1)")
+
+    add, cores = parser.add_argument_group("how to run it").add_argument, within(int, 1, 65_536)
+    add("--dry-run", action="store_true", help="only list the trials, and the state of each")
+    add("--index", type=within(int, 0, MAX_TRIALS), metavar="N", help="only trial N, from 0")
+    add("--cores", type=cores, metavar="N", help="of this machine (default: all it was given)")
+    add("--cores-per-trial", type=cores, metavar="N", help="set aside at least so many for each")
+    add("--ray", action="store_true", help="run the trials on Ray, started on this machine")
+    add("--ray-address", metavar="ADDRESS", help="run the trials on this Ray cluster")
+    return parser
+
+
+def _search(flags: argparse.Namespace) -> Search:
+    words = [*flags.names, *flags.assignments]
+    if stray := next((name for name in flags.names if "=" in name and not Path(name).exists()), ""):
+        raise ConfigError(f"Put '{stray}' after the word 'with', or after a --grid of its own.")
+    if len(flags.names) > 1 or not (words or flags.grid or flags.random):
+        raise ConfigError("Give one YAML file, or settings after 'with', or both. See --help.")
+    typed = {f"with.{key}": entry for key, entry in from_assignments(flags.assignments).items()}
+    for section in ("grid", "random"):
+        for word in getattr(flags, section):
+            key, equals, text = (piece.strip() for piece in word.partition("="))
+            if not (key and equals) or f"{section}.{key}" in typed:
+                raise ConfigError(f"--{section} takes KEY=VALUES, once for each key, not '{word}'.")
+            typed[f"{section}.{key}"] = Entry(Raw(text), COMMAND_LINE)
+    for name in ("samples", "seeds"):
+        if (count := getattr(flags, name)) is not None:
+            typed[name] = Entry(Raw(count), COMMAND_LINE)
+    search = Search()
+    for source in (*(from_file(Path(name).expanduser()) for name in flags.names), typed):
+        search.add(source)
+    return search
+
+
+def _run(trials: list[Trial], flags: argparse.Namespace) -> dict[Trial, str]:
+    """Returns the trials that failed, with the cause."""
+    left = [trial for trial in trials if not trial.folder.is_finished()]
+    progress = Progress(len(trials) - len(left), len(trials))
+    progress.say(f"Trials: {len(trials)}, of which {len(trials) - len(left)} finished before.")
+    if not left:
+        return {}
+    with ExitStack() as cleanup:
+        cleanup.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        pool = _pool(flags)
+        cleanup.callback(pool.close)
+        cleanup.callback(progress.close)
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        schedule = Schedule(left, pool, progress, flags.cores_per_trial)
+        try:
+            schedule.run()
+        except KeyboardInterrupt:
+            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # only Ctrl-C may cut the saving short
+            progress.say("Stopping, once the running trials have saved. The same command resumes.")
+            _name_failures(schedule.failed)
+            raise
+    return schedule.failed
+
+
+def _pool(flags: argparse.Namespace) -> Pool:
+    cores = flags.cores or given_cores()
+    return LocalPool(cores, visible_gpus())
+
+
+def _conclude(trials: list[Trial], failed: dict[Trial, str]) -> int:
+    print(f"\nFinished: {len(trials) - len(failed)} of {len(trials)}.", flush=True)
+    if len(failed) < len(trials):
+        folder = Path(os.path.commonpath([trial.folder.path.parent for trial in trials]))
+        print(f"See the curves:\n  {command_line([*program_words(), 'plot', shown(folder)])}")
+    _name_failures(failed)
+    return EXIT_ERROR if failed else 0
+
+
+def _name_failures(failed: dict[Trial, str]) -> None:
+    sys.stdout.flush()
+    for trial, cause in failed.items():
+        log = shown(trial.folder.log)
+        print(f"Failed {trial}: {printable(cause)}\n  Its log: {log}", file=sys.stderr)
