@@ -74,8 +74,6 @@ def _parser() -> argparse.ArgumentParser:
     add("--index", type=within(int, 0, MAX_TRIALS), metavar="N", help="only trial N, from 0")
     add("--cores", type=cores, metavar="N", help="of this machine (default: all it was given)")
     add("--cores-per-trial", type=cores, metavar="N", help="set aside at least so many for each")
-    add("--ray", action="store_true", help="run the trials on Ray, started on this machine")
-    add("--ray-address", metavar="ADDRESS", help="run the trials on this Ray cluster")
     return parser
 
 

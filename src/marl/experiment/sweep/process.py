@@ -15,7 +15,7 @@ import psutil
 from filelock import Timeout
 
 from marl.artifacts.checkpoint import Checkpoint
-from marl.envs.workers.child import kill_tree
+from marl.envs.workers.guard import Family
 from marl.experiment.sweep.trial import TrialFolder
 
 TRIAL_FLAG = "--run-trial"
@@ -70,7 +70,7 @@ def stop(processes: "Sequence[subprocess.Popen[bytes]]") -> None:
     finally:
         for process in processes:
             if process.poll() is None:
-                kill_tree(process.pid)
+                Family(process.pid).end()
                 process.wait()
 
 
@@ -106,4 +106,4 @@ def _follow(owner: int) -> None:
     else:
         os.kill(os.getpid(), signal.SIGTERM)  # this also wakes a main thread that is blocked
     time.sleep(SAVE_SECONDS)
-    kill_tree(os.getpid())
+    os._exit(1)  # workers and players end with their run

@@ -74,22 +74,21 @@ class Search:
             [from_values({key: value}, entry.origin) for value in entry.value]
             for key, entry in self.grid.items()
         ]
-        for sample, case, *chosen in product(samples, self.cases or [{}], *axes):
+        for sample, chosen in product(samples, product(self.cases or [{}], *axes)):
             # A stream for each key and sample: adding either leaves the other draws as they were.
             draws = [
                 from_values({key: entry.value.draw(Random(f"{key} {sample}"))}, entry.origin)
                 for key, entry in self.random.items()
             ]
-            yield merge(case, *chosen, *draws)
+            yield merge(*chosen, *draws)
 
     def _check(self) -> None:
         if self.random and not self.samples:
             raise ConfigError("A random search needs its number of samples, as in: --samples 20")
         if self.samples and not self.random:
             raise ConfigError("samples has nothing to draw: no key is under random.")
-        if self.seeds and (
-            seed := merge(self.fixed, self.grid, self.random, *self.cases).get("seed")
-        ):
+        named = merge(self.fixed, self.grid, self.random, *self.cases)
+        if self.seeds and (seed := named.get("seed")):
             raise ConfigError(f"'seed' is set {seed.origin}, and so is seeds. Keep one.")
         sizes = [len(entry.value) for entry in self.grid.values()]
         total = math.prod([*sizes, len(self.cases) or 1, self.samples or 1, self.seeds or 1])
