@@ -8,6 +8,8 @@ import pymongo
 import pytest
 
 from marl.cli import main, observer
+from marl.experiment.logger import Logger
+from marl.results.runs import find_runs
 from tests.results.written import write_run
 
 
@@ -71,3 +73,22 @@ def test_a_wrong_address_or_a_missing_package_is_explained(tmp_path, capsys, mon
     monkeypatch.setitem(sys.modules, "pymongo", None)
     assert train(tmp_path, "-m", "not/an address") == 1
     assert 'pip install ".[mongo]"' in capsys.readouterr().err
+
+
+def test_a_flush_puts_the_token_and_the_curves_on_disk_at_once(tmp_path, monkeypatch):
+    seen = []
+
+    def log_and_look(config, folders, sinks, program):
+        seen.append(find_runs([tmp_path])[0].token == folders.token)
+        logger = Logger(sinks)
+        for step in range(30):
+            logger.log(step, {"loss": step})
+            logger.flush()
+            seen.append(len(find_runs([tmp_path])[0].curves()["loss"]) == step + 1)
+        return {"test_return_mean": 0.0}
+
+    monkeypatch.setattr("marl.experiment.run.execute", log_and_look)
+    for beat in "3600", "0.001":  # with no help from Sacred's thread, and in a race with it
+        assert train(tmp_path, "--beat-interval", beat) == 0
+        shutil.rmtree(tmp_path / "sacred")
+    assert seen == [True] * 62

@@ -1,7 +1,9 @@
 """Where Sacred keeps a run: in a folder that is safe to read at any moment, and in MongoDB."""
 
 import json
+import threading
 import time
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +45,21 @@ class RunFolderObserver(FileStorageObserver):
     def log_metrics(self, metrics_by_name: dict[str, Any], info: dict[str, Any]) -> None:
         if metrics_by_name:  # Sacred would read and write the whole file regardless
             super().log_metrics(metrics_by_name, info)
+
+
+def take_turns(run: Any) -> None:
+    """Let any thread call for a heartbeat, and none overlap another or the run's last record."""
+    turn = threading.Lock()
+
+    def in_turn(method: Callable[..., None]) -> Callable[..., None]:
+        def call(*arguments: Any) -> None:
+            with turn:
+                method(*arguments)
+
+        return call
+
+    for name in ("_emit_heartbeat", "_emit_completed", "_emit_interrupted", "_emit_failed"):
+        setattr(run, name, in_turn(getattr(run, name)))
 
 
 def mongo_observer(address: str, results: Path) -> MongoObserver:

@@ -15,7 +15,7 @@ from sacred import SETTINGS, Experiment
 import marl
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.cli import COMMANDS, EXIT_ERROR
-from marl.cli.observer import RunFolderObserver, mongo_observer
+from marl.cli.observer import RunFolderObserver, mongo_observer, take_turns
 from marl.cli.program import program_words
 from marl.core.config import Config, resolve
 from marl.core.config.run import CheckpointChoice
@@ -88,7 +88,9 @@ def _train(config: Config, run: Any) -> float:
 
     folders = RunFolders.claim(config.settings)
     run.info["token"] = folders.token
-    return execute(config, folders, [SacredSink(run)], program_words())["test_return_mean"]
+    sink = SacredSink(run)
+    sink.flush()  # however soon it is killed, the run names its model folder
+    return execute(config, folders, [sink], program_words())["test_return_mean"]
 
 
 def _meta(config: Config) -> dict[str, Any]:
@@ -108,7 +110,9 @@ def _run(
     # A cluster's SIGTERM must unwind like Ctrl-C, so that players are closed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        experiment.run(command, options=options, meta_info=meta)
+        run = experiment._create_run(command, options=options, meta_info=meta)
+        take_turns(run)
+        run()
     except MarlError:
         raise
     except Exception:

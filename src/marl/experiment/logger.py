@@ -30,8 +30,12 @@ class SacredSink:
             info[f"{name}_T"] = [*info.get(f"{name}_T", ()), t_env]
         self._run.info = info
 
+    def flush(self) -> None:
+        """Write now what Sacred would write at its next heartbeat, up to 10 s later."""
+        self._run._emit_heartbeat()
+
     def close(self) -> None:
-        pass
+        self.flush()  # Sacred waits only 2 s for its last heartbeat
 
 
 class TensorBoardSink:
@@ -43,6 +47,9 @@ class TensorBoardSink:
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
         for name, value in statistics.items():
             self._writer.add_scalar(name, value, t_env)
+
+    def flush(self) -> None:
+        self._writer.flush()
 
     def close(self) -> None:
         self._writer.close()
@@ -60,6 +67,11 @@ class Logger:
         self.latest |= statistics
         for sink in self.sinks:
             sink.write(t_env, statistics)
+
+    def flush(self) -> None:
+        """Put all on disk, in the sinks that can. A checkpoint must not be ahead of its curves."""
+        for sink in self.sinks:
+            getattr(sink, "flush", lambda: None)()
 
     def close(self) -> None:
         for sink in self.sinks:
