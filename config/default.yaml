@@ -30,6 +30,7 @@ save_replay: False
 
 save_model: True
 save_model_interval: 100_000
+save_buffer: True
 keep_checkpoints: null
 checkpoint_path: null
 load_step: 0

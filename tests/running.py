@@ -58,6 +58,8 @@ class Run:
     def close(self):
         pass
 
+    flush = close
+
     @property
     def steps_saved(self):
         return sorted(int(path.name) for path in self.models.iterdir())

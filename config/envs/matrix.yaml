@@ -4,7 +4,10 @@ env_args:
   game: nonmonotonic
 
 batch_size_run: 8
-t_max: 10000
+batch_size: 64
+updates_per_episode: 0.125
+lr: 2e-3
+t_max: 5000
 test_interval: 1000
 test_nepisode: 8
 log_interval: 1000

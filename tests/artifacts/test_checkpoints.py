@@ -37,6 +37,8 @@ def test_the_latest_the_nearest_and_the_best(trained, tmp_path):
     found = [find_checkpoint(tmp_path, step).t_env for step in (0, 1, 150, 10**9, "best")]
     assert found == [1000, 0, 200, 1000, 90]
     assert find_checkpoint(tmp_path / "200").t_env == 200
+    with pytest.raises(CheckpointError, match="is one step"):
+        find_checkpoint(tmp_path / "200", "best")
 
 
 def test_disk_use_is_bounded(trained, tmp_path):
@@ -59,10 +61,12 @@ def test_a_failed_write_leaves_the_last_checkpoint_whole(trained, tmp_path, monk
     assert find_checkpoint(tmp_path).read("experience") == {}
 
 
-def test_evaluation_needs_only_the_path_and_repeats_the_last_test(trained, tmp_path):
+def test_evaluation_needs_only_the_path_and_plays_episodes_of_its_own(trained, tmp_path):
     words = f"checkpoint_path={trained.models} evaluate=True seed=5"
     run = Run(words, tmp_path)
-    assert run.curves["test_return_mean"] == trained.curves["test_return_mean"][-1:]
+    ((t_env, score),) = run.curves["test_return_mean"]
+    assert t_env == 400 and score != trained.latest["test_return_mean"]
+    assert score == pytest.approx(0.8, abs=0.15)  # ε = 0.3 misses two times in three
     assert "loss" not in run.latest and not list(tmp_path.glob("models/*"))
     assert Run(f"{words} evaluation_epsilon=0", tmp_path).latest["test_return_mean"] == 1
 
@@ -72,6 +76,19 @@ def test_naming_the_presets_again_keeps_the_checkpoints_settings(trained):
     assert configure(f"config=qmix {CUE} {path}").values == configure(path).values
     elsewhere = configure(f"env=matrix {path}").values
     assert (elsewhere["env"], elsewhere["t_max"], elsewhere["hidden_dim"]) == ("matrix", 400, 8)
+
+
+def test_naming_the_preset_again_keeps_the_settings_of_a_renamed_run(tmp_path):
+    run = Run(f"config=ddpg {CUE} name=mine lr=3e-4 t_max=0", tmp_path)
+    assert configure(f"config=ddpg checkpoint_path={run.models}").values["lr"] == 3e-4
+
+
+def test_a_resumed_run_keeps_the_best_of_its_earlier_part(trained, tmp_path):
+    best = find_checkpoint(trained.models, "best")
+    first = Run(f"checkpoint_path={trained.models} t_max=450 evaluation_epsilon=1", tmp_path)
+    second = Run(f"checkpoint_path={first.models} t_max=500", tmp_path)
+    found = find_checkpoint(second.models, "best")
+    assert (found.t_env, found.test_return) == (best.t_env, best.test_return)
 
 
 def test_a_new_learning_rate_holds_after_a_resume(trained, tmp_path):

@@ -3,11 +3,14 @@
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+import torch
 
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.core.errors import ConfigError, DivergedError
 from marl.experiment.folders import RunFolders
+from marl.nets.agents import RNNAgent
 from tests.running import CHAOS, CUE, Run, configure
+from tests.tasks import Cue
 
 TINY = f"config=qmix {CUE} hidden_dim=8 batch_size=8 test_nepisode=9"
 
@@ -58,7 +61,7 @@ def test_continuous_actions_are_refused_by_qmix_which_names_those_that_take_them
 
 
 def test_a_buffer_that_cannot_fit_is_refused_after_the_first_episodes(tmp_path):
-    with pytest.raises(ConfigError, match=r"full buffer takes .* GB, but there is only"):
+    with pytest.raises(ConfigError, match=r"full buffer takes .* GB.*but there is only"):
         Run(f"{TINY} buffer_size=1e12", tmp_path)
 
 
@@ -100,3 +103,59 @@ def test_rode_says_what_its_roles_hold_and_does_not_form_them_again(tmp_path, ca
     assert "Role 0 holds the actions [0" in capsys.readouterr().out and "role_loss" in first.latest
     resumed = Run(f"checkpoint_path={first.models} t_max=400", tmp_path)
     assert "holds the actions" not in capsys.readouterr().out and "role_loss" in resumed.latest
+    anew = Run(f"{words} init_from={first.models} t_max=60 epsilon_anneal_time=50", tmp_path)
+    assert anew.latest["epsilon"] == 0.05
+
+
+@pytest.mark.parametrize("copies", [1, 8, 40])
+@pytest.mark.parametrize("size", ["batch_size=10", "rollout_steps=10"])
+def test_on_policy_updates_do_not_depend_on_the_number_of_copies(copies, size, tmp_path):
+    run = Run(f"config=ia2c {CUE} t_max=120 batch_size_run={copies} {size}", tmp_path)
+    assert run.latest["updates"] == 12
+
+
+def test_a_policy_is_judged_on_observations_scaled_as_when_it_acted(tmp_path):
+    words = f"config=ia2c {CHAOS} batch_size_run=1 standardise_observations=True t_max=200"
+    assert Run(words, tmp_path).latest["kl"] < 1e-6
+
+
+class Editor(Cue):
+    exclusive = True
+
+
+def test_tests_in_a_borrowed_environment_leave_long_episodes_time_to_end(tmp_path):
+    words = f"{TINY} env=tests.experiment.test_loop:Editor env_args.delay=299 batch_size_run=2"
+    run = Run(f"{words} batch_size=2 t_max=2400 test_interval=100 test_nepisode=1", tmp_path)
+    assert run.latest["episode"] == 8
+    assert [t_env for t_env, _ in run.curves["test_return_mean"]] == [0, 1800, 2400]
+
+
+def test_a_run_that_learned_nothing_says_so(tmp_path, capsys):
+    Run(f"{TINY} t_max=3 batch_size_run=1", tmp_path)
+    assert "Nothing was learned" in capsys.readouterr().out
+
+
+def test_a_simulators_crash_loses_no_training(tmp_path):
+    with pytest.raises(RuntimeError, match="fell over"):
+        Run(f"{TINY} {CHAOS} batch_size_run=1 env_args.fail_at=200", tmp_path)
+    (models,) = tmp_path.glob("models/*")
+    assert 185 < find_checkpoint(models).t_env < 200
+    assert Run(f"checkpoint_path={models} t_max=250", tmp_path).latest["updates"] > 25
+
+
+class Forgetful(RNNAgent):
+    def __init__(self, settings, sizes):
+        super().__init__(settings, sizes)
+        self.dropout = torch.nn.Dropout(0.5)
+
+    def forward(self, x, memory, context):
+        MODES.add((torch.is_grad_enabled(), self.dropout.training))
+        return super().forward(self.dropout(x), memory, context)
+
+
+MODES = set()
+
+
+def test_dropout_is_on_only_where_a_network_is_trained(tmp_path):
+    Run(f"{TINY} t_max=20 agent=tests.experiment.test_loop:Forgetful", tmp_path)
+    assert {(True, True), (False, False)} == MODES

@@ -41,7 +41,6 @@ def next_batch(parts, clock):
     while not batches:
         parts.runner.sync({})
         collected = parts.runner.collect(parts.feed.demand(), clock.t_env)
-        parts.learner.observe(collected.episodes)
         parts.feed.store(collected)
         list(parts.feed.updates(clock))
     del parts.learner.update

@@ -90,8 +90,12 @@ def test_option_learns(name, task, tmp_path):
 
 @pytest.mark.parametrize(("name", "expected"), [("qmix", 8), ("vdn", 7)])
 def test_only_a_state_dependent_mixer_solves_the_two_step_game(name, expected, tmp_path):
-    run = Run(
-        f"config={name} env=two_step t_max=3000 updates_per_episode=0.5 target_update_interval_or_tau=50 save_model=False",
-        tmp_path,
-    )
+    quicker = "t_max=3000 updates_per_episode=0.5 target_update_interval_or_tau=50"
+    run = Run(f"config={name} env=two_step {quicker} save_model=False", tmp_path)
     assert run.latest["test_return_mean"] == expected
+
+
+@pytest.mark.parametrize("name", ["qtran", "ow_qmix", "cw_qmix", "qmix", "vdn"])
+def test_only_the_unrestricted_methods_solve_the_nonmonotonic_game(name, tmp_path):
+    run = Run(f"config={name} env=matrix t_max=3000 save_model=False", tmp_path)
+    assert (run.latest["test_return_mean"] == 8) == (name not in ("qmix", "vdn"))

@@ -252,10 +252,11 @@ def test_generalised_advantages_and_explained_variance():
 
 
 def test_comas_counterfactual_advantage():
-    learner = policy_learner("coma")
+    learner = policy_learner("coma critic_lr=0")
     constant(learner.critic, 4.0, 8.0)
-    estimates, _ = learner.estimate(episode(learner, [100.0], actions=[[0, 1]]))
-    assert estimates.advantages.flatten().tolist() == pytest.approx([4 - 7, 8 - 7])
+    found = metrics(learner, episode(learner, [100.0], actions=[[0, 1]]))
+    assert found["advantage_mean"] == pytest.approx(np.mean([4 - 7, 8 - 7]))
+    assert found["critic_loss"] == np.mean([96**2, 92**2])
 
 
 @pytest.mark.parametrize("name", ["coma", "poca"])

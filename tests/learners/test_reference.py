@@ -30,7 +30,7 @@ def learner():
     learner = settings.learner.build(settings.mac.build(SPEC))
     learner.mac.agent.load_state_dict(torch.load(DATA / "agent.th", weights_only=True))
     learner.mixer.load_state_dict(torch.load(DATA / "mixer.th", weights_only=True))
-    learner.reset_targets()
+    learner.start_from_loaded_weights()
     return learner
 
 

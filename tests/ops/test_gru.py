@@ -40,7 +40,7 @@ def test_values_and_gradients(function, copies, n_inputs, size, device):
         out = each(leaves[0], leaves[1], advance, GRUWeights(*leaves[2:]))
         results.append([out, *torch.autograd.grad(out, leaves, upstream)])
     for ours, theirs in zip(*results, strict=True):
-        torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
+        assert (ours - theirs).abs().max() < 2e-5 * theirs.abs().max()
 
 
 def test_saturated_gates_stay_exact_and_nan_comes_through():

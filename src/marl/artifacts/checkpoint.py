@@ -87,12 +87,23 @@ def best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
     return max(tested, key=lambda c: (c.test_return, c.t_env), default=None)
 
 
+def best_before(checkpoint: Checkpoint) -> Checkpoint | None:
+    """The best of its run's earlier checkpoints, among those that can be read."""
+    earlier = []
+    for folder in step_folders(checkpoint.path.parent):
+        with suppress(CheckpointError):
+            earlier.append(Checkpoint.at(folder))
+    return best_of([c for c in earlier if c.t_env < checkpoint.t_env and c.spec == checkpoint.spec])
+
+
 def find_checkpoint(path: Path, load_step: int | Literal["best"] = 0) -> Checkpoint:
     """From a run's model folder, the latest step (0), the nearest or the best; or that step."""
     if not path.is_dir():
         what = "is a file; give its folder" if path.exists() else "does not exist"
         raise CheckpointError(f"The checkpoint path {path} {what}.")
     if (path / MANIFEST).exists():
+        if load_step and str(load_step) != path.name:
+            raise CheckpointError(f"{path} is one step. For load_step, give the folder above it.")
         return Checkpoint.at(path)
     folders = step_folders(path)
     if not any((folder / MANIFEST).exists() for folder in folders):

@@ -14,20 +14,20 @@ from marl.controllers.actor import Actor
 from marl.controllers.base import Controller, Memory, Occasion
 from marl.core.config.reader import Reader
 from marl.core.config.run import ControllerChoice
-from marl.core.config.sources import from_values
+from marl.core.config.sources import CHECKPOINT, from_values
 from marl.core.errors import CheckpointError
 from marl.envs.contract import Actions, Rows, View
 
 
 def load_controller(checkpoint: Checkpoint) -> Controller:
     """The checkpoint's controller, on the CPU. No environment is imported or started."""
-    entries = from_values(checkpoint.config, "in the checkpoint", by_user=False)
+    entries = from_values(checkpoint.config, CHECKPOINT, by_user=False)
     with torch.random.fork_rng(devices=[]):  # its first weights must not use up a run's stream
         controller = Reader(entries).read(ControllerChoice).mac.build(checkpoint.spec)
     weights = checkpoint.read("learner")
     with checkpoint.fitting():
         controller.load_state_dict(weights["mac"])
-    return controller.requires_grad_(False)
+    return controller.requires_grad_(False).eval()
 
 
 class CheckpointPlayer:

@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,7 @@ import marl
 from marl.artifacts.archive import write_archive
 from marl.artifacts.checkpoint import FORMAT, MANIFEST, Checkpoint, PartName, best_of
 from marl.core.errors import CheckpointError
+from marl.core.paths import move_into_place
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
 
@@ -29,15 +32,32 @@ class CheckpointStore:
         return best_of(self.saved)
 
     def save(self, t_env: int, test_return: float | None, parts: Mapping[PartName, State]) -> None:
-        """The step's folder gets its name last, so that it is there whole or not at all."""
-        final, partial = self.folder / str(t_env), self.folder / f"{t_env}.partial"
-        checkpoint = Checkpoint(final, t_env, test_return, self._config, self._spec)
-        try:
-            partial.mkdir(parents=True, exist_ok=True)
+        checkpoint = Checkpoint(
+            self.folder / str(t_env), t_env, test_return, self._config, self._spec
+        )
+        with self._writing(checkpoint.path) as partial:
             for name, state in parts.items():
                 write_archive(partial / checkpoint.file(name).name, state)
             self._write_manifest(partial / MANIFEST, checkpoint)
-            partial.rename(final)
+        self.saved.append(checkpoint)
+        self._prune()
+
+    def adopt(self, earlier: Checkpoint) -> None:
+        """Copy in a checkpoint of the run that this one resumes, so that ``best`` covers both."""
+        own = replace(earlier, path=self.folder / str(earlier.t_env))
+        with self._writing(own.path) as partial:
+            for file in (earlier.path / MANIFEST, earlier.file("learner"), earlier.file("loop")):
+                shutil.copy(file, partial)
+        self.saved.insert(0, own)
+
+    @contextmanager
+    def _writing(self, final: Path) -> Iterator[Path]:
+        """The step's folder gets its name last, so that it is there whole or not at all."""
+        partial = final.with_suffix(".partial")
+        try:
+            partial.mkdir(parents=True, exist_ok=True)
+            yield partial
+            move_into_place(partial, final)
         except OSError as error:
             intact = f" The last complete one is {self.saved[-1].path}." if self.saved else ""
             raise CheckpointError(
@@ -45,8 +65,6 @@ class CheckpointStore:
             ) from error
         finally:
             shutil.rmtree(partial, ignore_errors=True)
-        self.saved.append(checkpoint)
-        self._prune()
 
     def _write_manifest(self, path: Path, checkpoint: Checkpoint) -> None:
         manifest = {
@@ -64,11 +82,11 @@ class CheckpointStore:
 
     def _prune(self) -> None:
         """The buffer is by far the largest part, so only the latest checkpoint keeps it."""
-        for older in self.saved[-2:-1]:
-            older.file("experience").unlink(missing_ok=True)
         best = self.best
-        for old in self.saved[: -self._keep] if self._keep else []:
-            if old is not best:
-                self.saved.remove(old)
-                if old.path.exists():  # renamed first, so that no half-deleted one can be found
-                    shutil.rmtree(old.path.rename(old.path.with_suffix(".old")), ignore_errors=True)
+        for older in self.saved[:-1]:
+            with suppress(OSError):  # gone already, or held open by another program
+                older.file("experience").unlink(missing_ok=True)
+                if self._keep and older is not best and older not in self.saved[-self._keep :]:
+                    # Renamed first, so that no half-deleted one can be found.
+                    shutil.rmtree(older.path.rename(older.path.with_suffix(".old")))
+                    self.saved.remove(older)

@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -13,6 +12,7 @@ from sacred.serializer import flatten
 
 from marl.core.errors import ConfigError, MarlError
 from marl.core.optional import require
+from marl.core.paths import move_into_place
 
 MONGO_TIMEOUT_SECONDS = 3
 
@@ -25,13 +25,7 @@ class RunFolderObserver(FileStorageObserver):
         # Flattening only what JSON can't hold: this thread takes its time from training's.
         content = json.dumps(obj, default=flatten, sort_keys=True, indent=2)
         partial.write_text(content, encoding="utf-8")
-        for pause in (0.05, 0.2, 1.0):
-            try:
-                partial.replace(final)
-                return
-            except PermissionError:  # Windows, while someone is reading it
-                time.sleep(pause)
-        partial.replace(final)
+        move_into_place(partial, final)
 
     def started_event(self, *arguments: Any, **keywords: Any) -> Any:
         # With -m the database hands out the id, and knows nothing of the folders here.

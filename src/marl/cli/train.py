@@ -2,7 +2,6 @@
 
 import logging
 import pdb
-import shutil
 import signal
 import traceback
 from collections.abc import Callable
@@ -64,8 +63,11 @@ def main(argv: list[str]) -> int:
 
 
 def _experiment(main_function: Callable[[Any], float]) -> Experiment:
-    # Without git, Sacred's look at the repository would fail the run.
-    experiment: Any = Experiment("marl", save_git_info=bool(shutil.which("git")))
+    experiment: Any
+    try:
+        experiment = Experiment("marl")
+    except Exception:  # no git, no commit yet, another user's clone: none may stop a run
+        experiment = Experiment("marl", save_git_info=False)
     commands = "\n".join(f"  {name:<14}{summary}" for name, (_, summary) in COMMANDS.items())
     experiment.doc = DESCRIPTION.format(program=" ".join(program_words()), commands=commands)
 

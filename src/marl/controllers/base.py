@@ -41,6 +41,8 @@ class Unrolled(NamedTuple):
 class Controller(nn.Module, ABC):
     """Built as ``cls(settings, spec)``. It holds weights, and the caller holds its memory."""
 
+    has_own_learner: bool = False  # True if the learners of its base class can't train it
+
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
         self.spec = spec

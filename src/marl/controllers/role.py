@@ -34,6 +34,7 @@ class RoleController(ValueController):
     """
 
     Settings = RoleSettings
+    has_own_learner = True
 
     def __init__(self, settings: RoleSettings, spec: EnvSpec) -> None:
         self.n_roles, size = settings.n_role_clusters, settings.action_latent_dim

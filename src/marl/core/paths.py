@@ -4,7 +4,9 @@ import os
 import re
 import shlex
 import subprocess
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -21,3 +23,13 @@ def command_line(words: Sequence[str]) -> str:
 def shown(path: Path) -> str:
     """``path`` as a user would type it here: relative, if it is under the working directory."""
     return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+
+
+def move_into_place(source: Path, target: Path) -> None:
+    """Rename in one step. Windows refuses while a reader or a virus scanner holds either."""
+    for pause in (0.05, 0.2, 1.0, 3.0):
+        with suppress(PermissionError):
+            source.replace(target)
+            return
+        time.sleep(pause)
+    source.replace(target)

@@ -17,6 +17,7 @@ class Stream(IntEnum):
     TEST_ACTIONS = 4
     SAMPLING = 5
     OTHER_TEAMS = 6
+    EVALUATION = 7  # of a checkpoint: the episodes that made it the best must not judge it again
 
 
 def derive_seed(seed: int, *path: int) -> int:

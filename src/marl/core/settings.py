@@ -28,6 +28,7 @@ class KeyInfo:
     at_most: float | None = None
     below: float | None = None
     alias: str | None = None
+    yields_to: str | None = None
     registry: Registry | None = None
     default_name: str | None = None
 
@@ -35,8 +36,9 @@ class KeyInfo:
 def setting(default: Any = MISSING, doc: str = "", **limits: Any) -> Any:
     """A key with its one-line description.
 
-    ``limits`` are ``at_least``, ``above``, ``at_most``, ``below``, and ``alias``: another
-    spelling of the key, in full.
+    ``limits`` are ``at_least``, ``above``, ``at_most``, ``below``; ``alias``, another spelling
+    of the key, in full; and ``yields_to``, a key that this one overrules, unless the user set that
+    one and only a preset this.
     """
     metadata = {"key": KeyInfo(doc, **limits)}
     if isinstance(default, dict):

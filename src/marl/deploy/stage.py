@@ -48,14 +48,16 @@ class Stage:
             with checkpoint.fitting():
                 curriculum.load_state_dict(checkpoint.read("loop")["curriculum"])
         parameters = curriculum.values(checkpoint.t_env)
-        return Stage(run.env, run.seed, checkpoint.t_env, parameters, run.runner.settings.rewards)
+        rewards = run.runner.settings.rewards
+        return Stage(run.env, 0, checkpoint.t_env, parameters, rewards).seeded(run.seed)
 
     @property
     def task(self) -> str:
         return str(getattr(self.env.settings, "task", lambda: None)() or self.env.name)
 
     def seeded(self, seed: int | None) -> "Stage":
-        return self if seed is None else replace(self, seed=seed)
+        """With the streams that ``evaluate=True`` draws from ``seed``."""
+        return self if seed is None else replace(self, seed=derive_seed(seed, Stream.EVALUATION))
 
     def seeds(self, first: int = 0) -> EpisodeSeeds:
         """The seeds of the test's episodes, from number ``first`` on."""

@@ -47,13 +47,14 @@ def build(
     """Untrained parts, whose environments are closed however the block ends."""
     torch.set_num_threads(settings.n_threads)
     t_env = checkpoint.t_env if checkpoint else 0
+    seed = derive_seed(settings.seed, Stream.EVALUATION) if settings.evaluate else settings.seed
     context = RunnerContext(
         env=settings.env,
-        seed=settings.seed,
+        seed=seed,
         t_env=t_env,
         trains=not settings.evaluate,
         log_dir=log_dir,
-        load_policy=partial(CheckpointPlayer, seed=derive_seed(settings.seed, Stream.OTHER_TEAMS)),
+        load_policy=partial(CheckpointPlayer, seed=derive_seed(seed, Stream.OTHER_TEAMS)),
         spectators=spectators,
     )
     with closing(settings.runner.build(context)) as runner:

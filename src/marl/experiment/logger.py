@@ -8,6 +8,9 @@ from typing import Any, Protocol
 class Sink(Protocol):
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None: ...
 
+    def flush(self) -> None:
+        """Make all that was written outlive a kill."""
+
     def close(self) -> None: ...
 
 
@@ -69,9 +72,9 @@ class Logger:
             sink.write(t_env, statistics)
 
     def flush(self) -> None:
-        """Put all on disk, in the sinks that can. A checkpoint must not be ahead of its curves."""
+        """A checkpoint must not be ahead of its curves."""
         for sink in self.sinks:
-            getattr(sink, "flush", lambda: None)()
+            sink.flush()
 
     def close(self) -> None:
         for sink in self.sinks:

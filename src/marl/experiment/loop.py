@@ -1,11 +1,8 @@
 """The one training loop, for every runner and every algorithm."""
 
-from collections.abc import Mapping
-from typing import Any
-
 import torch
 
-from marl.artifacts.checkpoint import Checkpoint, PartName
+from marl.artifacts.checkpoint import Checkpoint, PartName, best_before
 from marl.artifacts.store import CheckpointStore
 from marl.core.clock import Clock
 from marl.core.config import Config
@@ -17,8 +14,9 @@ from marl.experiment.logger import Logger
 from marl.experiment.statistics import EpisodeStatistics, UpdateStatistics
 from marl.experiment.stopping import StopRequest
 
+_TASK_KEYS = ("env", "env_args")
 # A checkpoint's open episodes can go on only if these are as they were.
-_PLAY_KEYS = ("env", "env_args", "runner", "batch_size_run", "seed")
+_PLAY_KEYS = (*_TASK_KEYS, "runner", "batch_size_run", "seed")
 # Its stored rewards mean the same only if these are.
 _REWARD_KEYS = ("common_reward", "reward_scalarisation")
 
@@ -48,12 +46,12 @@ class Loop:
         self._mid_round = False
 
     def train(self) -> None:
-        """Run until ``t_max``. If stopped, it saves and raises KeyboardInterrupt."""
+        """Run until ``t_max``. If it is stopped or a simulator fails, it saves and raises."""
         with self.stop.listening():
             try:
                 while self._attend():
                     self._collect()
-            except KeyboardInterrupt:
+            except BaseException:
                 if self.stop.at_safe_point:
                     self._save()
                 raise
@@ -82,7 +80,6 @@ class Loop:
         self._played.add_episodes(collected.summaries)
         self._running.add(collected.metrics)
         self._curriculum.advance(clock.t_env, (s.common_return for s in collected.summaries))
-        self.learner.observe(collected.episodes)
         for note in self.feed.store(collected):
             self.display.say(note)
 
@@ -100,10 +97,14 @@ class Loop:
         settings, t_env = self.settings, self.clock.t_env
         finished = t_env >= settings.t_max
 
-        def is_due(interval: int) -> bool:  # by multiples, so that no interval drifts
-            return finished or t_env // interval > self._attended // interval
+        def is_due(interval: int, since: int = self._attended) -> bool:
+            return finished or t_env // interval > since // interval  # so that it never drifts
 
-        if is_due(settings.test_interval) or self._tested is None:
+        if (
+            self._tested is None
+            or finished
+            or (is_due(settings.test_interval, self._tested[0]) and self.runner.ready_to_test())
+        ):
             self.test()
         if is_due(settings.runner_log_interval or settings.log_interval):
             self.logger.log(t_env, self._runner_statistics())
@@ -152,34 +153,46 @@ class Loop:
         t_env, store = self.clock.t_env, self.store
         if store is None or (store.saved and store.saved[-1].t_env == t_env):
             return
-        playing = None if self._mid_round else self.runner.state_dict()
         parts: dict[PartName, State] = {
             "learner": self.learner.state_dict(),
             "loop": self._state_dict(),
-            "experience": {"feed": self.feed.state_dict(), "runner": playing},
         }
+        if self.settings.save_buffer:
+            playing = None if self._mid_round else self.runner.state_dict()
+            parts["experience"] = {"feed": self.feed.state_dict(), "runner": playing}
+        self.logger.flush()  # so that the curves reach as far as any checkpoint
         store.save(t_env, self._test_return_now(), parts)
 
-    def load(self, checkpoint: Checkpoint, resume: bool) -> None:
-        """Take up the checkpoint's learner and clock; to ``resume``, its experience too."""
+    def load_for_testing(self, checkpoint: Checkpoint) -> None:
+        with checkpoint.fitting():
+            self.learner.mac.load_state_dict(checkpoint.read("learner")["mac"])
+            self._load_state_dict(checkpoint.read("loop"))
+
+    def resume(self, checkpoint: Checkpoint) -> None:
         with checkpoint.fitting():
             self.learner.load_state_dict(checkpoint.read("learner"))
             self._load_state_dict(checkpoint.read("loop"))
-            if not resume:
-                return
-            values = self.config.values
             if not checkpoint.file("experience").exists():
-                self.display.say(
-                    "Only a run's latest checkpoint holds the buffer: it starts empty."
-                )
-            elif _differ(checkpoint.config, values, _REWARD_KEYS):
-                self.display.say("The rewards are now joined differently: the buffer starts empty.")
+                self.display.say("This checkpoint holds no buffer, so the buffer starts empty.")
+            elif self._differs(checkpoint, _REWARD_KEYS):
+                self.display.say("The rewards are joined differently, so the buffer starts empty.")
             else:
-                experience = checkpoint.read("experience")
-                self.feed.load_state_dict(experience["feed"])
-                if experience["runner"] and not _differ(checkpoint.config, values, _PLAY_KEYS):
-                    self.runner.sync(self._curriculum.values(self.clock.t_env))
-                    self.runner.load_state_dict(experience["runner"])
+                self._load_experience(checkpoint)
+        if self._differs(checkpoint, _TASK_KEYS + _REWARD_KEYS):
+            self._tested = None  # earlier returns say nothing of this task
+        elif self.store and (best := best_before(checkpoint)):
+            self._save()  # first, so that the new folder never offers only an older step
+            self.store.adopt(best)
+
+    def _load_experience(self, checkpoint: Checkpoint) -> None:
+        experience = checkpoint.read("experience")
+        self.feed.load_state_dict(experience["feed"])
+        if experience["runner"] and not self._differs(checkpoint, _PLAY_KEYS):
+            self.runner.sync(self._curriculum.values(self.clock.t_env))
+            self.runner.load_state_dict(experience["runner"])
+
+    def _differs(self, checkpoint: Checkpoint, keys: tuple[str, ...]) -> bool:
+        return any(checkpoint.config.get(key) != self.config.values.get(key) for key in keys)
 
     def _stateful(self) -> dict[str, Stateful]:
         return {
@@ -203,7 +216,3 @@ class Loop:
             part.load_state_dict(state[name])
         self._attended, self._tested = state["attended"], state["tested"]
         torch.set_rng_state(state["torch_rng"])
-
-
-def _differ(saved: Mapping[str, Any], now: Mapping[str, Any], keys: tuple[str, ...]) -> bool:
-    return any(saved.get(key) != now.get(key) for key in keys)

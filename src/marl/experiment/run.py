@@ -58,7 +58,7 @@ def execute(
             display.say(load_critic(parts.learner, critic))
         if checkpoint:
             display.say(f"Loading {shown(checkpoint.path)}")
-            loop.load(checkpoint, resume=not settings.evaluate)
+            (loop.load_for_testing if settings.evaluate else loop.resume)(checkpoint)
         if settings.evaluate:
             display.say(f"{settings.test_nepisode} test episodes:\n{display.table(loop.test())}")
             return logger.latest
@@ -115,6 +115,10 @@ def _closing_summary(
         f"{clock.episodes:,} episodes, {clock.updates:,} updates.",
         f"Final test return: {final:.4g} ({settings.test_nepisode} episodes).",
     ]
+    if clock.t_env and not clock.updates:
+        lines.append(
+            "Nothing was learned: too few episodes ended. Raise t_max, or lower batch_size."
+        )
     if settings.use_tensorboard:
         curves = command_line(["tensorboard", "--logdir", shown(folders.curves.parent)])
         lines.append(f"See the curves:\n  {curves}")

@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from types import FrameType
 
 GRACE_SECONDS = 2.0
+SIGNALS = ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK")
 
 
 class StopRequest:
@@ -18,7 +19,7 @@ class StopRequest:
 
     def __init__(self) -> None:
         self.requested = False
-        self.at_safe_point = True  # False after a second Ctrl-C that struck outside may_abort
+        self.at_safe_point = False  # the exception on its way left the learner and its data whole
         self._abortable = False
         self._timer: threading.Timer | None = None
         self._from_timer = False
@@ -26,7 +27,11 @@ class StopRequest:
     @contextmanager
     def listening(self) -> Iterator[None]:
         is_main = threading.current_thread() is threading.main_thread()
-        numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+        numbers = [getattr(signal, name) for name in SIGNALS if is_main and hasattr(signal, name)]
+        # nohup ignores SIGHUP so that the run goes on. SIGINT also serves the timer below.
+        numbers = [
+            n for n in numbers if n == signal.SIGINT or signal.getsignal(n) != signal.SIG_IGN
+        ]
         previous = {number: signal.signal(number, self._handle) for number in numbers}
         try:
             yield
@@ -40,6 +45,7 @@ class StopRequest:
     def check(self) -> None:
         """Marks a safe point."""
         if self.requested:
+            self.at_safe_point = True
             raise KeyboardInterrupt
 
     @contextmanager
@@ -48,6 +54,9 @@ class StopRequest:
         self._abortable = True
         try:
             yield
+        except BaseException:
+            self.at_safe_point = True
+            raise
         finally:
             self._abortable = False
 
@@ -59,7 +68,6 @@ class StopRequest:
             self._timer.daemon = True
             self._timer.start()
         elif self._abortable or (number == signal.SIGINT and not from_timer):
-            self.at_safe_point = self._abortable
             raise KeyboardInterrupt
 
     def _grace_is_over(self) -> None:

@@ -47,6 +47,9 @@ class WandbSink:
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
         self._run.log(dict(statistics), step=t_env)
 
+    def flush(self) -> None:
+        """W&B's own process already holds what was written."""
+
     def close(self) -> None:
         failed = sys.exception() is not None
         try:

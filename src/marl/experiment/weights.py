@@ -37,5 +37,5 @@ def _load(learner: Learner, source: Checkpoint, saved: State, names: list[str]) 
     with source.fitting():
         for name in names:
             learner.networks()[name].load_state_dict(saved[name])
-    learner.reset_targets()
+    learner.start_from_loaded_weights()
     return f"Starting from the weights of {shown(source.path)}: {', '.join(names)}."

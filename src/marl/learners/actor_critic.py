@@ -1,6 +1,7 @@
 """On-policy actor-critics: A2C, PPO, COMA and MA-POCA differ in their critic and their clip."""
 
 from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -48,7 +49,7 @@ class Estimates(NamedTuple):
     """What the critic made of a rollout before any update."""
 
     returns: Tensor  # [B, T - 1, K], on the critic's scale
-    advantages: Tensor  # [B, T - 1, A]
+    advantages: Tensor  # [B, T - 1, 1 or A]
     memory: Tensor | None  # [B, K, H]: a recurrent critic's, at each fragment's start
 
 
@@ -79,15 +80,21 @@ class ActorCriticLearner(Learner):
         settings = self.settings
         estimates, metrics = self.estimate(batch)
         critic_epochs = settings.critic_epochs or settings.epochs
-        history = defaultdict(list)
-        for epoch in range(max(settings.epochs, critic_epochs)):
-            for minibatch, its in _minibatches(batch, estimates, settings.n_minibatches):
-                stepped = self.train_critic(minibatch, its) if epoch < critic_epochs else {}
-                if epoch < settings.epochs:
-                    stepped |= self.train_policy(minibatch, its.advantages)
-                for name, value in stepped.items():
-                    history[name].append(value.detach())
-        return UpdateResult(metrics | {k: torch.stack(v).mean() for k, v in history.items()})
+        metrics |= self._passes(self.train_critic, critic_epochs, batch, estimates)
+        if self.critic.judges_actions:  # its advantages know the rewards only through its training
+            with torch.no_grad():
+                assessed = self._assess(batch, estimates.memory, Extras())
+            estimates = estimates._replace(advantages=self._advantages(assessed, None))
+
+        decisions = batch.decision_mask
+        advantages = estimates.advantages.expand_as(decisions)
+        metrics["advantage_mean"], variance = masked_moments(advantages, decisions)
+        if settings.standardise_advantages:
+            advantages = (advantages - metrics["advantage_mean"]) / (variance.sqrt() + 1e-8)
+        estimates = estimates._replace(advantages=advantages)
+        return UpdateResult(
+            metrics | self._passes(self.train_policy, settings.epochs, batch, estimates)
+        )
 
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
@@ -99,20 +106,34 @@ class ActorCriticLearner(Learner):
         else:
             returns = self.returns.td_lambda(batch, assessed.values[:, 1:], settings.td_lambda)
 
-        raw, decisions, steps = self.returns.raw, batch.decision_mask, batch.step_mask
-        outcomes = returns if assessed.outcomes is None else raw(assessed.outcomes[:, :-1])
-        advantages = (outcomes - raw(assessed.baselines[:, :-1])).expand_as(decisions)
-        mean, variance = masked_moments(advantages, decisions)
-        if settings.standardise_advantages:
-            advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
-
-        unexplained = masked_moments(returns - raw(assessed.values[:, :-1]), steps)[1]
+        advantages, steps = self._advantages(assessed, returns), batch.step_mask
+        unexplained = masked_moments(returns - self.returns.raw(assessed.values[:, :-1]), steps)[1]
         explained = 1 - unexplained / masked_moments(returns, steps)[1].clamp(min=1e-8)
-        metrics = {"advantage_mean": mean, "explained_variance": explained.clamp(min=-1)}
-        return Estimates(self.returns.scaled(returns, steps), advantages, memory), metrics
+        estimates = Estimates(self.returns.scaled(returns, steps), advantages, memory)
+        return estimates, {"explained_variance": explained.clamp(min=-1)}
 
-    def train_policy(self, batch: EpisodeBatch, advantages: Tensor) -> dict[str, Tensor]:
-        clip, mask = self.settings.eps_clip, batch.decision_mask
+    def _advantages(self, assessed: Assessment, returns: Tensor | None) -> Tensor:
+        """Raw. Without ``returns``, the critic's values of the actions taken stand in for them."""
+        outcomes = self.returns.raw(assessed.fitted[0][:, :-1]) if returns is None else returns
+        return outcomes - self.returns.raw(assessed.baselines[:, :-1])
+
+    def _passes(
+        self,
+        train: Callable[[EpisodeBatch, Estimates], dict[str, Tensor]],
+        epochs: int,
+        batch: EpisodeBatch,
+        estimates: Estimates,
+    ) -> dict[str, Tensor]:
+        """Train on every minibatch of every epoch, and average the metrics."""
+        history = defaultdict(list)
+        for _ in range(epochs):
+            for minibatch in _minibatches(batch, estimates, self.settings.n_minibatches):
+                for name, value in train(*minibatch).items():
+                    history[name].append(value.detach())
+        return {name: torch.stack(values).mean() for name, values in history.items()}
+
+    def train_policy(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
+        clip, mask, advantages = self.settings.eps_clip, batch.decision_mask, estimates.advantages
         outputs, _, extras = self.mac.unroll(batch)
         policy = self.mac.distribution(outputs, batch["avail_actions"])
         log_probs = policy.log_prob(batch["actions"], batch["unsquashed_actions"])

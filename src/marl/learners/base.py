@@ -67,6 +67,16 @@ class Learner(ABC):
         """A warm start, once, on batches of the random play that filled the buffer."""
         return iter(())
 
+    def learn(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+        """``update`` in training mode. Acting and targets never see dropout, say."""
+        for module in self._trained_modules:
+            module.training = True
+        try:
+            return self.update(batch, clock)
+        finally:
+            for module in self._trained_modules:
+                module.training = False
+
     def observe(self, episodes: Iterable[Episode]) -> None:
         """Show newly collected episodes to every normaliser."""
         for episode in episodes:
@@ -79,6 +89,8 @@ class Learner(ABC):
         if not issubclass(run.mac.factory, supports.controller):
             needed = supports.controller.__name__
             raise SettingError("mac", f"the learner '{run.learner.name}' needs a {needed}.")
+        if run.mac.factory.has_own_learner and not supports.controller.has_own_learner:
+            raise SettingError("mac", f"the learner '{run.learner.name}' can't train it.")
         if not (supports.individual_rewards or run.runner.settings.rewards.common_reward):
             raise SettingError(
                 "common_reward",
@@ -88,15 +100,15 @@ class Learner(ABC):
     def networks(self) -> dict[str, nn.Module]:
         return {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
 
-    def reset_targets(self) -> None:
-        """Make every target network equal to its source."""
+    def start_from_loaded_weights(self) -> None:
+        """Called when weights have come from another run, whose clock and targets have not."""
         for part in vars(self).values():
             if isinstance(part, Targets):
                 part.move(1.0)
 
     def to(self, device: torch.device) -> None:
         for network in self.networks().values():
-            network.to(device)
+            network.to(device).eval()
 
     def state_dict(self) -> State:
         parts = vars(self).items()
@@ -107,6 +119,16 @@ class Learner(ABC):
             raise ValueError(f"only one of the two has: {', '.join(differing)}")
         for name, part_state in state.items():
             getattr(self, name).load_state_dict(part_state)
+
+    @cached_property
+    def _trained_modules(self) -> list[nn.Module]:
+        """Those that may care about the mode: ours don't, and setting it takes time."""
+        trained = [
+            n for n in self.networks().values() if any(p.requires_grad for p in n.parameters())
+        ]
+        indifferent = ("marl.", nn.Sequential.__module__, nn.Linear.__module__)
+        modules = nn.ModuleList(trained).modules()
+        return [module for module in modules if not type(module).__module__.startswith(indifferent)]
 
     @cached_property
     def _observers(self) -> list[Observer]:

@@ -71,6 +71,10 @@ class RodeLearner(QLearner):
         )
         return self.descend(losses, metrics, actions.priorities, clock)
 
+    def start_from_loaded_weights(self) -> None:
+        self.mac.roles.formed_at.clamp_(max=0)  # exploration counts from there, on a new clock
+        super().start_from_loaded_weights()
+
     def available(self, batch: EpisodeBatch) -> Tensor:
         role_sets = self.mac.roles.actions[self.mac.stored_roles(batch)]
         return within_role(super().available(batch), role_sets)

@@ -43,6 +43,7 @@ class Targets:
         self._interval_or_tau = settings.target_update_interval_or_tau
         self._sources: list[torch.Tensor] = []
         self._copies: list[torch.Tensor] = []
+        self._buffers: list[tuple[nn.Module, nn.Module, str]] = []  # by name: .to() replaces them
 
     def copy_of(self, network: M) -> M:
         if network is None:
@@ -50,6 +51,9 @@ class Targets:
         frozen = twin_of(network)
         self._sources += network.parameters()
         self._copies += frozen.requires_grad_(False).parameters()
+        for source, twin in zip(network.modules(), frozen.modules(), strict=True):
+            if source is not twin:
+                self._buffers += [(source, twin, n) for n, _ in source.named_buffers(recurse=False)]
         return frozen
 
     def follow(self, n_updates: int) -> None:
@@ -61,6 +65,8 @@ class Targets:
 
     @torch.no_grad()
     def move(self, tau: float) -> None:
-        """``target += tau (source - target)``."""
+        """``target += tau (source - target)``. Buffers, such as batch norm's, are copied."""
+        for source, twin, name in self._buffers:
+            twin.get_buffer(name).copy_(source.get_buffer(name))
         if self._copies:
             torch._foreach_lerp_(self._copies, self._sources, tau)

@@ -55,6 +55,10 @@ class Runner(ABC):
     @abstractmethod
     def collect(self, demand: Demand, t_env: int) -> Collected: ...
 
+    def ready_to_test(self) -> bool:
+        """False puts a due test off, where one now would cost training too much."""
+        return True
+
     @abstractmethod
     def test(self, n_episodes: int, t_env: int) -> list[EpisodeSummary]:
         """Play test episodes, on random streams of their own."""

@@ -18,6 +18,7 @@ from marl.runners.base import Runner, RunnerContext
 from marl.runners.rollout import Rollout
 
 MAX_CALLS_PER_ROUND = 200
+BORROWED_ROUNDS = 3  # episodes per slot between tests, at least
 
 
 @dataclass(frozen=True)
@@ -38,6 +39,7 @@ class LocalRunner(Runner):
         self._seeds = EpisodeSeeds(derive_seed(context.seed, Stream.TRAIN_ENV, context.t_env))
         self._rng = generator(context.seed, Stream.TRAIN_ACTIONS, context.t_env)
         self._parameters: Mapping[str, float] = {}
+        self._ended_since_test = 0
         with ExitStack() as self._opened:
             self._train_env = self._test_env = self._open(testing=not context.trains)
             if context.trains and not self._train_env.exclusive:
@@ -78,11 +80,18 @@ class LocalRunner(Runner):
                 if demand.cut:
                     self._training.cut(collected)
                 break
+        self._ended_since_test += len(collected.summaries)
         return collected
+
+    def ready_to_test(self) -> bool:
+        """A test in a borrowed environment drops the open episodes: long ones might never end."""
+        borrowed = self._test_env is self._train_env
+        return not borrowed or self._ended_since_test >= BORROWED_ROUNDS * self._train_env.n_slots
 
     def test(self, n_episodes: int, t_env: int) -> list[EpisodeSummary]:
         if self._test_env is self._train_env:
             self._training.stop()
+            self._ended_since_test = 0
         self._test_env.set_testing(True)
         seeds = EpisodeSeeds(derive_seed(self.context.seed, Stream.TEST_ENV, t_env))
         rng = generator(self.context.seed, Stream.TEST_ACTIONS, t_env)

@@ -65,6 +65,7 @@ def test_every_preset_resolves_to_values_that_resolve_to_themselves(name, write)
         ("label=007", "label", "007"),
         ("label=a=b", "label", "a=b"),
         ("optimizer=RMSprop", "optimizer", "rmsprop"),
+        ("config=ddpg updates_per_episode=8", "updates_per_step", None),
         ("config=VDN", "mixer", "vdn"),
         ("config=vdn.yaml", "mixer", "vdn"),
         ("local_results_path=~/runs", "local_results_path", str(Path.home() / "runs")),
@@ -114,6 +115,7 @@ def test_an_empty_file_is_the_defaults(write):
         ("common_reward=False", ["'common_reward'", "needs a common reward"]),
         ("mac=stochastic_mac", ["'mac'", "needs a ValueController"]),
         ("config=ddpg critic_warm_start=True prefill_steps=0", ["prefill_steps"]),
+        ("mac=rode_mac", ["'mac'", "can't train it"]),
         ("lr = 1", ["key=value"]),
     ],
 )

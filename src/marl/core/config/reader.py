@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
 
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
 from marl.core.config.coerce import check_limits, coerce, is_nothing
-from marl.core.config.sources import Entry, Layer, Raw, flatten, nest, parse_inline
+from marl.core.config.sources import CHECKPOINT, Entry, Layer, Raw, flatten, nest, parse_inline
 from marl.core.errors import ConfigError, SettingError, nearest
 from marl.core.settings import KeyInfo, Part, settings_class
 
@@ -84,6 +84,8 @@ class Reader:
                 continue
             if name == ENV_PREFIX[:-1] and is_nothing(entry.value):
                 continue  # a heading with nothing but comments under it
+            if entry.origin == CHECKPOINT:
+                continue  # it served a component that this run has replaced
             if not others or name.startswith(ENV_PREFIX) or name not in _component_keys():
                 raise ConfigError(f"Unknown key '{name}', set {entry.origin}.{_hint(name, in_use)}")
             if entry.by_user:
@@ -134,6 +136,9 @@ class Reader:
                 raise ConfigError(f"'{key.name}' must be set. {key.info.doc}".strip())
             return key.default
         name, entry = given[-1]
+        rival = self.entries.get(key.info.yields_to or "")
+        if rival and rival.by_user and not entry.by_user:
+            return key.default
         try:
             value = coerce(_gather(key, given) if get_origin(kind) is dict else entry.value, kind)
             check_limits(value, key.info)

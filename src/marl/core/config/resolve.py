@@ -9,13 +9,22 @@ from marl.core.config import presets
 from marl.core.config.coerce import coerce, is_nothing
 from marl.core.config.reader import ENV_PREFIX, Reader
 from marl.core.config.run import CheckpointChoice, EnvChoice, RunSettings
-from marl.core.config.sources import Entry, Layer, from_assignments, from_values, merge, nest
+from marl.core.config.sources import (
+    CHECKPOINT,
+    Entry,
+    Layer,
+    from_assignments,
+    from_values,
+    merge,
+    nest,
+)
 from marl.core.errors import ConfigError
 from marl.core.settings import Part
 
 SavedConfig = Callable[[CheckpointChoice], Mapping[str, Any]]
 """Reads the configuration that a checkpoint holds."""
 
+_CHOICES = ("mac", "learner", "mixer", "critic_type")
 # These say what one invocation was asked to do, so a checkpoint does not hand them on.
 _NOT_INHERITED = (
     "checkpoint_path",
@@ -24,6 +33,8 @@ _NOT_INHERITED = (
     "init_from",
     "critic_from",
     "local_results_path",
+    "render",
+    "save_replay",
 )
 
 
@@ -107,7 +118,7 @@ def _inherit(
     only its own arguments, since the networks must stay as they were trained.
     """
     kept = {key: value for key, value in values.items() if key not in _NOT_INHERITED}
-    saved = from_values(kept, "in the checkpoint", by_user=False)
+    saved = from_values(kept, CHECKPOINT, by_user=False)
     named = merge(environment.layer, algorithm.layer)
     layers = [saved, {key: entry for key, entry in named.items() if key in _NOT_INHERITED}]
     if environment.layer:
@@ -116,6 +127,16 @@ def _inherit(
             layers.append(_env_keys(environment.layer))
         elif not environment.shipped_as:
             layers.append(_env_keys(environment.layer))
-    if algorithm.layer and not (algorithm.shipped_as and named["name"].value == values["name"]):
+    if algorithm.layer and not _trained_with(algorithm, values):
         layers.append(algorithm.layer)
     return merge(*layers)
+
+
+def _trained_with(algorithm: presets.Preset, values: Mapping[str, Any]) -> bool:
+    """By the run's name; or, if the user gave it another, by its components."""
+    if not algorithm.shipped_as:
+        return False
+    if values["name"].removesuffix(presets.UNSHARED_SUFFIX) in presets.preset_names("algs"):
+        return bool(values["name"] == algorithm.layer["name"].value)
+    chosen = {key: entry.value for key, entry in algorithm.layer.items() if key in _CHOICES}
+    return all(coerce(value, str | None) == values.get(key) for key, value in chosen.items())

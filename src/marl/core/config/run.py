@@ -82,6 +82,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
 
     save_model: bool = setting(doc="Write checkpoints.")
     save_model_interval: int = setting(doc="Steps between checkpoints.", at_least=1)
+    save_buffer: bool = setting(doc="Put the buffer and open episodes in the latest checkpoint.")
     keep_checkpoints: int | None = setting(
         doc="Keep only this many of the latest checkpoints, and the best.", at_least=1
     )

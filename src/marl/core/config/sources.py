@@ -12,6 +12,7 @@ from marl.core.errors import ConfigError
 MAX_BYTES = 100_000
 MAX_DEPTH = 16
 MAX_VALUES = 10_000
+CHECKPOINT = "in the checkpoint"
 COMMAND_LINE = "on the command line"
 
 

@@ -23,18 +23,22 @@ from marl.learners.feeds.base import Feed, FeedContext
 class RolloutSettings:
     batch_size: int = setting(10, "Episodes that end between on-policy updates.", at_least=1)
     rollout_steps: int | None = setting(
-        None, "Update after this many steps instead, wherever the episodes stand.", at_least=1
+        None,
+        "Update after this many steps instead, wherever the episodes stand.",
+        at_least=1,
+        yields_to="batch_size",
     )
 
 
 class FreshFeed(Feed):
     """Open episodes are cut at each update, so that no step is trained on by a later policy.
 
+    Many copies can overshoot the rollout's size in one step. The surplus counts towards the next
+    update, or splits this one, so that the rate of updates does not depend on their number.
+
     The batch holds, for each fragment, the controller's memory at its start, its ``slot``, and
     whether it ``continues`` that slot's last fragment of the batch before.
     """
-
-    _episodes: list[Episode]
 
     def __init__(self, settings: RolloutSettings, context: FeedContext) -> None:
         self.settings, self.learner, self.device = settings, context.learner, context.device
@@ -48,45 +52,46 @@ class FreshFeed(Feed):
                 for name, x in constants.items()
             }
         )
-        self._start_rollout()
+        self._quota = settings.rollout_steps or settings.batch_size
+        self._count = 0  # steps, or ended episodes, towards the quota
+        self._gathered: list[Episode] = []
+        self._ready: list[list[Episode]] = []
 
     def demand(self) -> Demand:
-        if self.settings.rollout_steps:
-            return Demand(inf, self.settings.rollout_steps - self._steps, cut=True)
-        return Demand(self.settings.batch_size - self._ended, cut=True)
+        missing = self._quota - self._count
+        return (
+            Demand(inf, missing, cut=True)
+            if self.settings.rollout_steps
+            else Demand(missing, cut=True)
+        )
 
     def store(self, collected: Collected) -> list[str]:
-        self._complete = collected.meets(self.demand())
-        self._episodes += collected.episodes
-        self._steps += collected.steps
-        self._ended += len(collected.summaries)
+        self._gathered += collected.episodes
+        new = collected.steps if self.settings.rollout_steps else len(collected.summaries)
+        n_due, self._count = divmod(self._count + new, self._quota)
+        if n_due and self._gathered:
+            shares = np.array_split(np.arange(len(self._gathered)), min(n_due, len(self._gathered)))
+            self._ready += [[self._gathered[i] for i in share] for share in shares]
+            self._gathered = []
         return []
 
     def updates(self, clock: Clock) -> Iterator[UpdateResult]:
-        if not self._complete:
-            return
-        episodes = [replace(e, constants=self._constants(e)) for e in self._episodes]
-        self._start_rollout()
-        if episodes:
+        while self._ready:
+            episodes = [replace(e, constants=self._constants(e)) for e in self._ready.pop(0)]
             batch = EpisodeBatch.from_episodes(self._layout, episodes).to(self.device)
-            result = self.learner.update(batch, clock)
+            result = self.learner.learn(batch, clock)
+            # Only now: the policy must see its observations scaled as they were when it acted.
+            self.learner.observe(episodes)
             clock.updates += 1
             yield result
 
     def state_dict(self) -> State:
-        return {
-            "episodes": [asdict(episode) for episode in self._episodes],
-            "counts": [self._steps, self._ended, self._complete],
-        }
+        groups = [[asdict(e) for e in group] for group in (self._gathered, *self._ready)]
+        return {"groups": groups, "count": self._count}
 
     def load_state_dict(self, state: State) -> None:
-        self._episodes = [Episode(**episode) for episode in state["episodes"]]
-        self._steps, self._ended, self._complete = state["counts"]
-
-    def _start_rollout(self) -> None:
-        self._episodes = []
-        self._steps = self._ended = 0
-        self._complete = False
+        self._gathered, *self._ready = [[Episode(**e) for e in group] for group in state["groups"]]
+        self._count = min(state["count"], self._quota - 1)
 
     def _constants(self, episode: Episode) -> dict[str, np.ndarray]:
         memory = episode.start_state or self._blank

@@ -20,6 +20,7 @@ from marl.replay.buffer import ReplayBuffer
 from marl.replay.priorities import Priorities
 
 EPISODES_BEFORE_ESTIMATE = 8
+PEAK_FACTOR = 2.25  # growing and resuming each hold two copies for a moment
 
 
 @dataclass(frozen=True)
@@ -32,7 +33,10 @@ class ReplaySettings:
         1.0, "Updates for each collected episode, however many play at once.", at_least=0
     )
     updates_per_step: float | None = setting(
-        None, "Updates for each collected step; takes the place of the above.", at_least=0
+        None,
+        "Updates for each collected step; takes the place of the above.",
+        at_least=0,
+        yields_to="updates_per_episode",
     )
     window: int | None = setting(
         None, "Train on stretches of this many steps, not whole episodes.", at_least=1
@@ -80,7 +84,8 @@ class ReplayFeed(Feed):
         self._beta = Schedule(settings.priority_beta, 1.0, settings.priority_beta_anneal_time)
         self._due = 0.0
         self._stored_steps = 0
-        self._prepared = self._estimated = False
+        self._prepared = False
+        self._checked_at_bytes = 0
 
     def demand(self) -> Demand:
         return Demand(episodes=1, random=self.prefill() is not None)
@@ -91,6 +96,7 @@ class ReplayFeed(Feed):
 
     def store(self, collected: Collected) -> list[str]:
         settings = self.settings
+        self.learner.observe(collected.episodes)
         for episode in collected.episodes:
             self.buffer.insert(episode)
             self._stored_steps += len(episode)
@@ -101,20 +107,17 @@ class ReplayFeed(Feed):
                 )
         if self.priorities:
             self.priorities.follow(self.buffer.items)
-        enough = (
-            self.buffer.episodes_in_buffer >= EPISODES_BEFORE_ESTIMATE or self.buffer.fill >= 0.5
-        )
-        return [self._estimate()] if enough and not self._estimated else []
+        return self._check_memory()
 
     def updates(self, clock: Clock) -> Iterator[UpdateResult]:
         if not self._prepared and self._ready():
-            self._prepared = True
             # A resumed run that lost its buffer fills it again, but its critic is trained.
             if not clock.updates:
                 yield from self.learner.prepare(self._uniform)
+            self._prepared = True
         while self._due > 1 - 1e-9 and self._ready():
             items, batch = self._draw(clock)
-            result = self.learner.update(batch, clock)
+            result = self.learner.learn(batch, clock)
             if self.priorities and result.priorities is not None:
                 self.priorities.update(items, result.priorities.cpu().numpy())
             if result.clear_buffer:
@@ -163,13 +166,18 @@ class ReplayFeed(Feed):
         batch.weights = torch.from_numpy(weights)
         return items, batch.to(self.device)
 
-    def _estimate(self) -> str:
-        self._estimated = True
-        full, limit = self.buffer.bytes_used / self.buffer.fill, memory_limit(self.buffer.device)
+    def _check_memory(self) -> list[str]:
+        """Estimate the full size early, and again as the buffer doubles: episodes may lengthen."""
+        buffer, is_first = self.buffer, not self._checked_at_bytes
+        too_early = buffer.episodes_in_buffer < EPISODES_BEFORE_ESTIMATE and buffer.fill < 0.5
+        if too_early or buffer.bytes_used < 2 * self._checked_at_bytes:
+            return []
+        self._checked_at_bytes = buffer.bytes_used
+        full, limit = buffer.bytes_used / buffer.fill, memory_limit(buffer.device)
         words = f"At the present episode length the full buffer takes {describe_bytes(full)}"
-        if full > limit:
+        if PEAK_FACTOR * full > limit:
             raise ConfigError(
-                f"{words}, but there is only {describe_bytes(limit)} of memory. "
-                "Lower buffer_size, or set buffer_steps."
+                f"{words}, and {describe_bytes(PEAK_FACTOR * full)} while it grows, but there is "
+                f"only {describe_bytes(limit)} of memory. Lower buffer_size, or set buffer_steps."
             )
-        return f"{words}."
+        return [f"{words}."] if is_first else []

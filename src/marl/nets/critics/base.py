@@ -38,7 +38,6 @@ class Assessment(NamedTuple):
     values: Tensor  # [B, T, K]: to bootstrap returns from
     baselines: Tensor  # [B, T, K]: an advantage is the return less this
     fitted: tuple[Tensor, ...]  # each [B, T, K]: what is trained towards the returns
-    outcomes: Tensor | None = None  # [B, T, K]: stands in for the return in advantages
     memories: Tensor | None = None  # [B, T, K, H]: a recurrent critic's state after each row
 
 
@@ -53,6 +52,7 @@ class ValueCritic(nn.Module, ABC):
 
     actions: frozenset[str] = ANY_ACTIONS
     individual_rewards: bool = True
+    judges_actions: bool = False  # its first fitted value stands in for the return in advantages
     memory_shape: tuple[int, int] | None = None  # (K, H), if it is recurrent
 
     @abstractmethod

@@ -25,6 +25,7 @@ class ComaCritic(ValueCritic):
 
     Settings = CriticSettings
     actions = frozenset({"discrete"})
+    judges_actions = True
 
     def __init__(self, settings: CriticSettings, spec: EnvSpec) -> None:
         super().__init__()
@@ -45,4 +46,4 @@ class ComaCritic(ValueCritic):
         q = self.body(torch.cat([self.inputs(batch), others], -1))
         expected = (policy * q).sum(-1)
         taken = torch.where(acts, pick(q, actions), expected)
-        return Assessment(expected, expected, (taken,), outcomes=taken)
+        return Assessment(expected, expected, (taken,))
