@@ -5,3 +5,9 @@ qmix:
   test_nepisode: 64
   epsilon_anneal_time: 30_000
   td_lambda: 0.6
+mappo:
+  t_max: 60_000
+  test_nepisode: 64
+poca:
+  t_max: 60_000
+  test_nepisode: 64

@@ -70,7 +70,8 @@ def test_so_do_teams_that_die_wait_and_see_images(tmp_path, words):
     with serving(local_player(str(run.models)), load_policy(run.models).spec) as url:
         records = play(tmp_path, url, "with", f"checkpoint_path={run.models}", "--games", 32)
     returns = [record["return"] for record in records]
-    assert np.mean(returns) == pytest.approx(run.latest["test_return_mean"], abs=1e-5)
+    evaluation = Run(f"checkpoint_path={run.models} evaluate=True", tmp_path)
+    assert np.mean(returns) == pytest.approx(evaluation.latest["test_return_mean"], abs=1e-5)
 
 
 def test_in_cross_play_each_seat_follows_its_own_team_and_sees_only_its_own(tmp_path):

@@ -2,12 +2,11 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from marl.core.batch import EpisodeBatch
 from marl.core.specs import EnvSpec
 from marl.nets.encoders import EncoderSettings, StateEncoder
-from marl.nets.layers import mlp
+from marl.nets.layers import Linear, mlp
 
 
 class JointValues(nn.Module):
@@ -17,15 +16,17 @@ class JointValues(nn.Module):
         self, encoder: EncoderSettings, spec: EnvSpec, n_features: int, width: int
     ) -> None:
         super().__init__()
-        self.n_actions = spec.actions.n_joint
         self.state = StateEncoder(encoder, spec)
-        self.embed = mlp([n_features + self.n_actions, width, width])
+        self.embed_features = Linear(n_features, width)
+        # As loud as the features from the start. A one-hot input would be drowned by them, and
+        # Q would stay additive in the actions, which is all that QTRAN is meant to get past.
+        self.embed_action = nn.Embedding(spec.actions.n_joint, width)
         self.Q = mlp([self.state.size + width, width, width, 1])
         self.V = mlp([self.state.size + n_features, width, width, 1])
 
     def q(self, batch: EpisodeBatch, features: Tensor, actions: Tensor) -> Tensor:
         """``[B, T, A, H]`` and ``[B, T, A]`` to ``[B, T, 1]``."""
-        embedded = self.embed(torch.cat([features, one_hot(actions, self.n_actions)], -1))
+        embedded = torch.relu(self.embed_features(features) + self.embed_action(actions))
         return self.Q(self._with_state(batch, embedded))
 
     def v(self, batch: EpisodeBatch, features: Tensor) -> Tensor:
