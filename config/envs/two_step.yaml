@@ -2,7 +2,9 @@
 env: two_step
 
 batch_size_run: 8
-t_max: 10000
+updates_per_episode: 0.5
+target_update_interval_or_tau: 50
+t_max: 4000
 test_interval: 1000
 test_nepisode: 8
 log_interval: 1000

@@ -90,8 +90,7 @@ def test_option_learns(name, task, tmp_path):
 
 @pytest.mark.parametrize(("name", "expected"), [("qmix", 8), ("vdn", 7)])
 def test_only_a_state_dependent_mixer_solves_the_two_step_game(name, expected, tmp_path):
-    quicker = "t_max=3000 updates_per_episode=0.5 target_update_interval_or_tau=50"
-    run = Run(f"config={name} env=two_step {quicker} save_model=False", tmp_path)
+    run = Run(f"config={name} env=two_step save_model=False", tmp_path)
     assert run.latest["test_return_mean"] == expected
 
 
