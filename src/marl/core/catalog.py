@@ -25,8 +25,10 @@ ENVIRONMENTS = Registry(
 RUNNERS = Registry(
     "runners",
     {
+        "async": "marl.runners.asynchronous:AsyncRunner",
         "episode": "marl.runners.local:LocalRunner",
         "parallel": "marl.runners.parallel:ParallelRunner",
+        "ray": "marl.runners.ray:RayRunner",
     },
 )
 CONTROLLERS = Registry(

@@ -25,6 +25,7 @@ class Collected:
     steps: int = 0
     agent_steps: int = 0
     metrics: dict[str, float] = field(default_factory=dict)  # about the runner itself
+    totals: dict[str, float] = field(default_factory=dict)  # its running counts: not averaged
 
     def meets(self, demand: Demand) -> bool:
         return len(self.summaries) >= demand.episodes or self.steps >= demand.steps

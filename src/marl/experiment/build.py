@@ -56,6 +56,7 @@ def build(
         log_dir=log_dir,
         load_policy=partial(CheckpointPlayer, seed=derive_seed(seed, Stream.OTHER_TEAMS)),
         spectators=spectators,
+        mac=settings.mac,
     )
     with closing(settings.runner.build(context)) as runner:
         spec, device = runner.spec, choose_device(settings)

@@ -41,6 +41,7 @@ class Loop:
         self._per_agent = not self.settings.runner.settings.rewards.common_reward
         self._played = EpisodeStatistics(self._per_agent)
         self._learned, self._running = UpdateStatistics(), UpdateStatistics()
+        self._totals: dict[str, float] = {}
         self._attended = 0  # the step at which intervals were last looked at
         self._tested: tuple[int, float] | None = None  # the latest test's step and return
         self._mid_round = False
@@ -79,6 +80,7 @@ class Loop:
         clock.episodes += len(collected.summaries)
         self._played.add_episodes(collected.summaries)
         self._running.add(collected.metrics)
+        self._totals = collected.totals
         self._curriculum.advance(clock.t_env, (s.common_return for s in collected.summaries))
         for note in self.feed.store(collected):
             self.display.say(note)
@@ -125,6 +127,7 @@ class Loop:
         return {
             **self._played.report(),
             **self._running.report(),
+            **self._totals,
             **self.learner.mac.exploration(clock.t_env),
             **{f"env_parameter_{name}": value for name, value in parameters.items()},
             "episode": clock.episodes,

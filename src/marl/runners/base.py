@@ -37,6 +37,7 @@ class RunnerContext:
     log_dir: Path | None = None
     load_policy: Callable[[Path], RowPolicy] | None = None
     spectators: Sequence[Spectator] = ()  # of the environments in this process
+    mac: Part[Any] | None = None  # for runners that build acting copies elsewhere
 
 
 class Runner(ABC):

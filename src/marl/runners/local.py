@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from marl.controllers.base import Controller, Occasion
 from marl.core.collection import Collected, Demand
@@ -14,6 +14,7 @@ from marl.core.settings import group, setting
 from marl.core.stateful import State
 from marl.envs.contract import EnvContext, Environment
 from marl.envs.factory import make_env
+from marl.envs.workers.supervision import Supervised, SupervisionSettings, Supervisor
 from marl.runners.base import Runner, RunnerContext
 from marl.runners.rollout import Rollout
 
@@ -27,12 +28,14 @@ class RunnerSettings:
         8, "Copies of the environment that play at once.", at_least=1, at_most=65_536
     )
     rewards: RewardSettings = group(RewardSettings)
+    supervision: SupervisionSettings = group(SupervisionSettings)
 
 
 class LocalRunner(Runner):
     """Acts for all copies in one call. Tests get copies of their own, where those can be had."""
 
     Settings: type = RunnerSettings
+    default_restarts = 0  # someone may be watching, and would rather know at once
 
     def __init__(self, settings: RunnerSettings, context: RunnerContext) -> None:
         self.settings, self.context = settings, context
@@ -45,7 +48,11 @@ class LocalRunner(Runner):
             if context.trains and not self._train_env.exclusive:
                 self._test_env = self._open(testing=True)
             self._opened = self._opened.pop_all()
-        self.spec = self._train_env.spec
+        self.spec, self.exclusive = self._train_env.spec, self._train_env.exclusive
+
+    @property
+    def restarts(self) -> int:
+        return sum(env.supervisor.restarts for env in {self._train_env, self._test_env})
 
     def make_env(self, context: EnvContext) -> Environment:
         return make_env(self.context.env, context)
@@ -81,6 +88,8 @@ class LocalRunner(Runner):
                     self._training.cut(collected)
                 break
         self._ended_since_test += len(collected.summaries)
+        if self.restarts:
+            collected.totals["restarts"] = self.restarts
         return collected
 
     def ready_to_test(self) -> bool:
@@ -111,7 +120,7 @@ class LocalRunner(Runner):
     def close(self) -> None:
         self._opened.close()
 
-    def _open(self, testing: bool) -> Environment:
+    def _open(self, testing: bool) -> Supervised:
         run = self.context
         stream = Stream.TEST_ENV if testing else Stream.TRAIN_ENV
         context = EnvContext(
@@ -120,4 +129,10 @@ class LocalRunner(Runner):
             log_dir=run.log_dir and run.log_dir / ("test" if testing else "train"),
             load_policy=run.load_policy,
         )
-        return self._opened.enter_context(self.make_env(context))
+
+        def make(life: int) -> Environment:
+            seed = derive_seed(context.seed, life) if life else context.seed
+            return self.make_env(replace(context, seed=seed))
+
+        supervisor = Supervisor(self.settings.supervision, self.default_restarts)
+        return self._opened.enter_context(Supervised(make, supervisor, self._seeds))

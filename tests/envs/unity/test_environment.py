@@ -152,7 +152,7 @@ def test_nothing_outlives_a_trainer_that_never_calls_close(tmp_path, blow):
         processes = family(trainer.pid)
         os.kill(trainer.pid, blow)
         assert_all_end(processes)
-    assert len(processes) == 2
+    assert len(processes) == 3  # the trainer, its player and their guard
 
 
 def test_a_busy_port_is_named():

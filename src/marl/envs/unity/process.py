@@ -9,9 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-import psutil
-
 from marl.core.errors import EnvError, SettingError, nearest
+from marl.envs.workers.guard import GUARD, Family
 
 _SUFFIXES = {"win32": (".exe",), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
 _LOG_LINES = 20
@@ -72,13 +71,12 @@ class PlayerProcess:
                 f"Can't start {command[0]}: {error.strerror}. Is it a build for this system?"
             ) from error
         self.pid = self._process.pid
-        self._root = psutil.Process(self.pid)
-        self._children: set[psutil.Process] = set()
+        GUARD.watch(self.pid)
+        self._family = Family(self.pid)
 
     def note_children(self) -> None:
         """Remember its descendants, which can't be traced once it is dead."""
-        with suppress(psutil.Error):
-            self._children.update(self._root.children(recursive=True))
+        self._family.note()
 
     def fate(self) -> str | None:
         """How it ended, or None while it runs."""
@@ -106,14 +104,9 @@ class PlayerProcess:
             with suppress(subprocess.TimeoutExpired):
                 self._process.wait(max(0.0, deadline - time.monotonic()))
         finally:  # a second Ctrl-C only cuts the wait short
-            if sys.platform != "win32":
-                with suppress(ProcessLookupError, PermissionError):
-                    os.killpg(self.pid, signal.SIGKILL)
-            for child in self._children:
-                with suppress(psutil.Error):
-                    child.kill()
-            self._process.kill()
+            self._family.end()
             self._process.wait()
+            GUARD.release(self.pid)
 
 
 def _without_proxy() -> dict[str, str]:

@@ -157,20 +157,22 @@ def _keep_watch(owner_pid: int) -> None:
         for family in families.values():
             family.note(children)
 
-    owner = Family(owner_pid).root
+    owner, next_census = Family(owner_pid).root, 0.0
     while True:
         try:
-            line = lines.get(timeout=_CENSUS_SECONDS)
+            line = lines.get(timeout=max(next_census - time.monotonic(), 0))
         except Empty:
             if not (owner and _lives(owner)):
                 break
             take_census()
+            next_census = time.monotonic() + _CENSUS_SECONDS
             continue
         if not line:
             break
         pid = int(line[1:])
         if line[0] == "+":
             families[pid] = Family(pid)
+            next_census = 0.0
         elif pid in families:
             families.pop(pid).end()
 

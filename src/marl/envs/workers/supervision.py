@@ -19,6 +19,7 @@ from marl.envs.contract import Actions, Environment, Rows
 T = TypeVar("T")
 logger = logging.getLogger(__name__)
 
+DEFAULT_RESTARTS = 6
 FIRST_PAUSE, LONGEST_PAUSE = 0.5, 60.0  # seconds
 
 
@@ -27,7 +28,7 @@ class SupervisionSettings:
     max_restarts: int | None = setting(
         None,
         "Restarts in a row, with no episode finished between them, before a failure ends the run. "
-        "By default 6; with `runner=episode`, 0.",
+        f"By default {DEFAULT_RESTARTS}; with `runner=episode`, 0.",
         at_least=0,
     )
     recycle_after: int | None = setting(
@@ -40,11 +41,13 @@ class Supervisor:
 
     def __init__(
         self,
-        max_restarts: int,
-        recycle_after: int | None,
+        settings: SupervisionSettings,
+        default_restarts: int = DEFAULT_RESTARTS,
         sleep: Callable[[float], object] = time.sleep,
     ) -> None:
-        self._max_restarts, self._recycle_after, self._sleep = max_restarts, recycle_after, sleep
+        chosen = settings.max_restarts
+        self._max_restarts = default_restarts if chosen is None else chosen
+        self._recycle_after, self._sleep = settings.recycle_after, sleep
         self.restarts = 0  # after failures; recycling does not count
         self._lives = self._episodes = self._in_a_row = 0
 
@@ -96,12 +99,15 @@ class Supervised(Environment):
     dropped. A first build that fails is not tried again: the user is still there to put it right.
     """
 
-    def __init__(self, make: Callable[[int], Environment], supervisor: Supervisor) -> None:
+    def __init__(
+        self, make: Callable[[int], Environment], supervisor: Supervisor, seeds: EpisodeSeeds
+    ) -> None:
+        """``seeds`` serve until the first ``reset``, which never comes after a ``restore``."""
         self._make, self.supervisor = make, supervisor
         self.inner = make(supervisor.new_life())
         self.spec, self.exclusive = self.inner.spec, self.inner.exclusive
         self._broken = False
-        self._seeds = EpisodeSeeds(0)
+        self._seeds = seeds
         self._testing = False
         self._parameters: Mapping[str, float] = {}
         self._viewers: dict[int, Callable[[np.ndarray], None]] = {}

@@ -1,0 +1,1 @@
+"""Actors: processes that each play with their own copy of the controller."""

@@ -1,0 +1,22 @@
+import re
+
+import pytest
+
+from tests.runners.cluster import isolated, losing_and_gaining_a_node, on_this_machine
+
+pytestmark = pytest.mark.services
+
+
+def test_by_default_ray_starts_here_on_loopback_with_no_dashboard_and_ends_with_the_run(tmp_path):
+    result, _ = isolated(on_this_machine, tmp_path)
+    assert result["episodes"] == 20
+    assert result["listening"] and set(result["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1"}
+    assert any("gcs_server" in command for command in result["commands"])
+    assert not any("dashboard.py" in command for command in result["commands"])
+
+
+def test_a_cluster_trains_loses_a_node_gains_one_and_finishes(tmp_path):
+    result, printed = isolated(losing_and_gaining_a_node, tmp_path)
+    assert {"head", "first", "second"} <= set(result["hosts"]) and result["after"] == [0, 1]
+    assert re.search(r"Ray lost actor \d on first", printed) and result["restarts"] >= 1
+    assert result["test_return_mean"] > 0.9
