@@ -1,12 +1,15 @@
 """The same seed gives the same run, however it is interrupted, tested or saved."""
 
+import signal
+
 import numpy as np
 import pytest
 import torch
 
+from marl import QLearner
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.experiment.stopping import StopRequest
-from tests.running import CHAOS, PRESETS, Run
+from tests.running import CHAOS, CUE, PRESETS, Run
 
 SMALL = "hidden_dim=8 critic_hidden_dim=8 batch_size_run=3 batch_size=4 buffer_size=12 t_max=240"
 SMALL += " test_nepisode=2 test_interval=100 log_interval=50 updates_per_step=0.1 prefill_steps=20"
@@ -66,6 +69,23 @@ def test_a_run_that_is_stopped_and_resumed_equals_the_unbroken_one(variant, tmp_
     for name, curve in unbroken.curves.items():
         later = [point for point in curve if point[0] > stopped_at]
         assert [point for point in resumed.curves[name] if point[0] > stopped_at] == later, name
+
+
+def test_a_run_stopped_among_its_last_updates_finishes_them_when_resumed(tmp_path, monkeypatch):
+    words = f"config=vdn {CUE} batch_size_run=40 batch_size=8 t_max=40"
+    unbroken, update = Run(words, tmp_path / "unbroken"), QLearner.update
+
+    def ctrl_c_at_the_tenth(self, batch, clock):
+        if clock.updates == 10:
+            signal.raise_signal(signal.SIGINT)
+        return update(self, batch, clock)
+
+    monkeypatch.setattr(QLearner, "update", ctrl_c_at_the_tenth)
+    with pytest.raises(KeyboardInterrupt):
+        Run(words, tmp_path)
+    resumed = Run(f"checkpoint_path={next(tmp_path.glob('models/*'))}", tmp_path)
+    assert learned(resumed) == learned(unbroken)
+    assert find_checkpoint(resumed.models).test_return == unbroken.latest["test_return_mean"]
 
 
 @pytest.mark.parametrize("name", ["qmix", "mappo", "masac"])

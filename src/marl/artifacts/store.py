@@ -39,6 +39,8 @@ class CheckpointStore:
             for name, state in parts.items():
                 write_archive(partial / checkpoint.file(name).name, state)
             self._write_manifest(partial / MANIFEST, checkpoint)
+            if checkpoint.path.exists():  # a run that resumed here has since finished this step
+                self._remove(self.saved[-1])
         self.saved.append(checkpoint)
         self._prune()
 
@@ -87,6 +89,11 @@ class CheckpointStore:
             with suppress(OSError):  # gone already, or held open by another program
                 older.file("experience").unlink(missing_ok=True)
                 if self._keep and older is not best and older not in self.saved[-self._keep :]:
-                    # Renamed first, so that no half-deleted one can be found.
-                    shutil.rmtree(older.path.rename(older.path.with_suffix(".old")))
-                    self.saved.remove(older)
+                    self._remove(older)
+
+    def _remove(self, checkpoint: Checkpoint) -> None:
+        """It is renamed first, so that no half-deleted one can be found."""
+        hidden = checkpoint.path.with_suffix(".old")
+        move_into_place(checkpoint.path, hidden)
+        self.saved.remove(checkpoint)
+        shutil.rmtree(hidden, ignore_errors=True)

@@ -44,6 +44,7 @@ class Loop:
         self._totals: dict[str, float] = {}
         self._attended = 0  # the step at which intervals were last looked at
         self._tested: tuple[int, float] | None = None  # the latest test's step and return
+        self._saved: tuple[int, int, float | None] | None = None
         self._mid_round = False
 
     def train(self) -> None:
@@ -154,7 +155,8 @@ class Loop:
 
     def _save(self) -> None:
         t_env, store = self.clock.t_env, self.store
-        if store is None or (store.saved and store.saved[-1].t_env == t_env):
+        progress = t_env, self.clock.updates, self._test_return_now()
+        if store is None or progress == self._saved:
             return
         parts: dict[PartName, State] = {
             "learner": self.learner.state_dict(),
@@ -165,6 +167,7 @@ class Loop:
             parts["experience"] = {"feed": self.feed.state_dict(), "runner": playing}
         self.logger.flush()  # so that the curves reach as far as any checkpoint
         store.save(t_env, self._test_return_now(), parts)
+        self._saved = progress
 
     def load_for_testing(self, checkpoint: Checkpoint) -> None:
         with checkpoint.fitting():

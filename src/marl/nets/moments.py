@@ -11,7 +11,7 @@ MIN_VARIANCE = 1e-8
 
 
 class Observer(nn.Module, ABC):
-    """A module that learns statistics from each episode once, when it is collected.
+    """A module that learns statistics from each episode once.
 
     Counting at each update would weigh data by how often it is replayed. A target network shares
     these modules with its source.

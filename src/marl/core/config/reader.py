@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import MISSING, Field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, get_origin, get_type_hints
+from typing import Any, NamedTuple, TypeVar, cast, get_origin, get_type_hints
 
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
 from marl.core.config.coerce import check_limits, coerce, is_nothing
@@ -66,7 +66,7 @@ class Reader:
     def read(self, settings: type[T], prefix: str = "") -> T:
         values = {
             key.field.name: self.read(key.kind, prefix) if key.is_group else self._read_key(key)
-            for key in keys_of(settings, prefix)
+            for key in keys_of(cast(type, settings), prefix)
         }
         try:
             return settings(**values)
