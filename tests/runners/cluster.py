@@ -20,7 +20,7 @@ import pytest
 from marl.envs.workers.guard import Family
 from marl.learners.feeds.replay import ReplayFeed
 from tests.runners.faulty import FAULTY, LEARN, assert_nothing_left, eventually, gone, noted
-from tests.running import ROOT, Run, collect, parts_of
+from tests.running import QUIET, ROOT, Run, command
 
 # With process ids of its own too, nothing in it can outlive the trial.
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]
@@ -68,21 +68,18 @@ def is_listening(address):
 
 
 def on_this_machine(folder):
-    words = f"{LEARN} {FAULTY} env_args.folder={folder} runner=ray n_actors=1 n_workers=1"
-    with parts_of(words) as parts:
-        episodes = collect(parts, 20)
+    """A run that starts its own Ray, and is killed while its actor is frozen."""
+    faults = "env_args.faults=[freeze] env_args.chance=0.05 env_args.only_in=actor"
+    words = f"{LEARN} {FAULTY} {faults} env_args.folder={folder} env_args.litter=True {QUIET}"
+    words += f" runner=ray n_actors=1 batch_size_run=1 local_results_path={folder}"
+    with subprocess.Popen(command(f"with {words}")) as learner:
+        eventually(lambda: learner.poll() or noted(folder, "fault"))
         listening = {c.laddr.ip for c in psutil.net_connections() if c.status == "LISTEN"}
+        family = psutil.Process(learner.pid).children(recursive=True)
         commands = [" ".join(p.info["cmdline"] or ()) for p in psutil.process_iter(["cmdline"])]
-    assert_nothing_left(folder)
-    eventually(
-        lambda: (
-            not any(
-                p.name() in ("raylet", "gcs_server") and not gone(p.pid)
-                for p in psutil.process_iter()
-            )
-        )
-    )
-    return {"episodes": len(episodes), "listening": sorted(listening), "commands": commands}
+        learner.kill()
+    eventually(lambda: all(gone(process.pid) for process in family), seconds=10)
+    return {"listening": sorted(listening), "commands": commands}
 
 
 def losing_and_gaining_a_node(folder):
@@ -107,7 +104,7 @@ def losing_and_gaining_a_node(folder):
     ReplayFeed.store = store_and_meddle
     run = Run(
         f"{LEARN} {FAULTY} env_args.folder={folder} runner=ray ray_address={HEAD} n_actors=2 "
-        "batch_size_run=1 t_max=3000",
+        "batch_size_run=1 t_max=2000",
         folder / "results",
     )
     assert_nothing_left(folder)

@@ -7,9 +7,10 @@ from tests.runners.cluster import isolated, losing_and_gaining_a_node, on_this_m
 pytestmark = pytest.mark.services
 
 
-def test_by_default_ray_starts_here_on_loopback_with_no_dashboard_and_ends_with_the_run(tmp_path):
+def test_by_default_ray_starts_here_on_loopback_with_no_dashboard_and_dies_with_the_learner(
+    tmp_path,
+):
     result, _ = isolated(on_this_machine, tmp_path)
-    assert result["episodes"] == 20
     assert result["listening"] and set(result["listening"]) <= {"127.0.0.1", "::ffff:127.0.0.1"}
     assert any("gcs_server" in command for command in result["commands"])
     assert not any("dashboard.py" in command for command in result["commands"])

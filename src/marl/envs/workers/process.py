@@ -116,7 +116,8 @@ class Worker:
         else:
             what = f"died (exit code {code})."
         if sys.platform != "win32" and self._last_words.poll():
-            what += "\n" + os.read(self._last_words.fileno(), 65_536).decode(errors="replace")
+            stack = os.read(self._last_words.fileno(), 65_536).decode(errors="replace")
+            what += "\n" + stack.partition("Extension modules:")[0]
         return EnvError(f"{self.name[0].upper()}{self.name[1:]} {what}".strip())
 
 

@@ -6,7 +6,7 @@ whole and once, or not at all.
 
 import threading
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NamedTuple
@@ -86,6 +86,7 @@ class Crew:
         self._standing: Order | None = None
         self._assigned: dict[Seat, Order] = {}
         self._queue: deque[Delivery] = deque()
+        self._waiting: Counter[int] = Counter()  # by actor: its deliveries that hold episodes
         self._error: BaseException | None = None
         self._threads: list[threading.Thread] = []
 
@@ -99,12 +100,15 @@ class Crew:
     def take(self, order: Order) -> Delivery | None:
         """Make ``order`` the standing one. Returns the oldest delivery, if one comes soon."""
         with self._changed:
+            if self._standing is None:
+                self._changed.notify_all()
             self._standing = order
-            self._changed.notify_all()
             if not self._wait(lambda: bool(self._queue)):
                 return None
+            delivery = self._queue.popleft()
+            self._waiting[delivery.actor] -= bool(delivery.collected.episodes)
             self._changed.notify_all()
-            return self._queue.popleft()
+            return delivery
 
     def round(self, share: Callable[[int], Order]) -> list[Delivery]:
         """Give ``share(n)`` to the n actors that are up, and wait until each answers or fails."""
@@ -116,6 +120,7 @@ class Crew:
                     pass
             deliveries = sorted(self._queue, key=lambda delivery: delivery.actor)
             self._queue.clear()
+            self._waiting.clear()
             return deliveries
 
     @contextmanager
@@ -159,8 +164,8 @@ class Crew:
         return met
 
     def _order_for(self, seat: Seat) -> Order | None:
-        waiting = sum(d.actor == seat.index and bool(d.collected.episodes) for d in self._queue)
-        return self._assigned.get(seat) or (self._standing if waiting < self._room else None)
+        has_room = self._waiting[seat.index] < self._room
+        return self._assigned.get(seat) or (self._standing if has_room else None)
 
     def _serve(self, seat: Seat) -> None:
         try:
@@ -202,6 +207,7 @@ class Crew:
     def _deliver(self, seat: Seat, delivery: Delivery) -> None:
         with self._changed:
             self._queue.append(delivery)
+            self._waiting[seat.index] += bool(delivery.collected.episodes)
             self._assigned.pop(seat, None)
             self._changed.notify_all()
 
