@@ -1,5 +1,6 @@
 """Whole sweeps, with real processes."""
 
+import os
 import shlex
 import signal
 import sys
@@ -22,7 +23,7 @@ posix = pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signa
 @pytest.fixture
 def sweep(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.syspath_prepend(ROOT)
+    monkeypatch.setenv("PYTHONPATH", str(ROOT), prepend=os.pathsep)
 
     def run(words):
         status = main(["sweep", *shlex.split(words)])
@@ -87,7 +88,7 @@ def test_it_carries_on_past_a_failure(sweep):
 def test_a_trial_saves_and_ends_with_its_sweep(sweep, tmp_path, name, status):
     words = f"sweep --grid config=iql,vdn --index 1 with {TINY} env_args.at_gate=wait"
     with held_at_gate(command(words), tmp_path) as (job, trial):
-        twin = Launch(folder_of("vdn"), 1, tmp_path, str(ROOT)).start({})
+        twin = Launch(folder_of("vdn"), 1, tmp_path).start({})
         assert twin.wait(PATIENCE_SECONDS) == EXIT_TAKEN
         job.send_signal(signal.Signals[name])
         assert job.wait(PATIENCE_SECONDS) == status
@@ -103,6 +104,7 @@ def test_a_trial_saves_and_ends_with_its_sweep(sweep, tmp_path, name, status):
         ("", "Give one YAML file"),
         ("missing.yaml", "Can't read missing.yaml"),
         ("config=qmix", "after the word 'with'"),
+        ("--cores 2 --ray-address auto", "--cores is for this machine"),
         ("--grid lr", "takes KEY=VALUES"),
         ("--grid lr=1 --grid lr=2", "once for each key"),
         ("--grid lr=[1", "Can't use 'grid.lr', set on the command line"),

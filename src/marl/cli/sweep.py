@@ -17,11 +17,13 @@ from marl.experiment.sweep.plan import plan
 from marl.experiment.sweep.pool import LocalPool, Pool
 from marl.experiment.sweep.process import TRIAL_FLAG, run_trial
 from marl.experiment.sweep.progress import Progress
+from marl.experiment.sweep.ray_pool import RayPool
 from marl.experiment.sweep.resources import given_cores, visible_gpus
 from marl.experiment.sweep.schedule import Schedule
 from marl.experiment.sweep.search import MAX_TRIALS, Search
 from marl.experiment.sweep.trial import Trial, TrialFolder
 from marl.results.tables import as_columns, printable
+from marl.runners.cluster import connected
 
 DESCRIPTION = """Train once for each combination of settings and each seed. Run the same command
 again to skip the finished trials and resume the rest. For example: marl sweep with env=skirmish
@@ -35,6 +37,8 @@ def main(argv: list[str]) -> int:
         return run_trial(TrialFolder(Path(argv[1])), int(argv[2]), train.main)
 
     flags = parse_with_settings(_parser(), argv)
+    if flags.cores and flags.ray_address:
+        raise ConfigError("--cores is for this machine. On a cluster, use --cores-per-trial.")
     planned = plan(_search(flags))
     for notice in planned.notices:
         print(notice, file=sys.stderr)
@@ -74,6 +78,8 @@ def _parser() -> argparse.ArgumentParser:
     add("--index", type=within(int, 0, MAX_TRIALS), metavar="N", help="only trial N, from 0")
     add("--cores", type=cores, metavar="N", help="of this machine (default: all it was given)")
     add("--cores-per-trial", type=cores, metavar="N", help="set aside at least so many for each")
+    add("--ray", action="store_true", help="run the trials on Ray, started on this machine")
+    add("--ray-address", metavar="ADDRESS", help="run the trials on this Ray cluster")
     return parser
 
 
@@ -108,7 +114,7 @@ def _run(trials: list[Trial], flags: argparse.Namespace) -> dict[Trial, str]:
         return {}
     with ExitStack() as cleanup:
         cleanup.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        pool = _pool(flags)
+        pool = _pool(flags, cleanup)
         cleanup.callback(pool.close)
         cleanup.callback(progress.close)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
@@ -123,8 +129,10 @@ def _run(trials: list[Trial], flags: argparse.Namespace) -> dict[Trial, str]:
     return schedule.failed
 
 
-def _pool(flags: argparse.Namespace) -> Pool:
+def _pool(flags: argparse.Namespace, cleanup: ExitStack) -> Pool:
     cores = flags.cores or given_cores()
+    if flags.ray or flags.ray_address:
+        return RayPool(cleanup.enter_context(connected(flags.ray_address, num_cpus=cores)))
     return LocalPool(cores, visible_gpus())
 
 

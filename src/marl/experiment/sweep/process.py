@@ -34,7 +34,7 @@ class Launch:
     folder: TrialFolder
     n_threads: int
     directory: Path  # the sweep's working directory
-    script_folder: str  # where it finds modules first
+    script_folder: str = sys.path[0]  # as at the start: importing Ray puts its own folder first
 
     def start(self, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
         threads = {f"{name}_NUM_THREADS": str(self.n_threads) for name in _THREAD_VARIABLES}

@@ -1,7 +1,6 @@
 """Keeping a pool busy until every trial has finished or failed."""
 
 import signal
-import sys
 import time
 from pathlib import Path
 
@@ -56,7 +55,7 @@ class Schedule:
                 continue
             saved = trial.folder.checkpoints()
             trial.folder.write_settings(share.values)
-            launch = Launch(trial.folder, trial.values["n_threads"], Path.cwd(), sys.path[0])
+            launch = Launch(trial.folder, trial.values["n_threads"], Path.cwd())
             self._pool.start(trial, launch, cores, min(n_left, max(total // cores, 1)))
             self.running[trial] = cores
             news = (
@@ -73,6 +72,7 @@ class Schedule:
             self._progress.ended(f"Finished {trial}.")
         elif ending == EXIT_TAKEN:
             self.waiting.append(trial)
+            self._progress.say(f"Another process was first to start {trial}.")
         else:
             self.failed[trial] = cause = _cause(trial, ending)
             self._progress.ended(f"Failed {trial}: {cause}")

@@ -1,0 +1,37 @@
+import shutil
+import subprocess
+import tempfile
+
+import pytest
+
+from marl.experiment.sweep.ray_pool import gpu_share
+from marl.results.runs import find_runs
+from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is_gone
+from tests.running import command
+
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+@pytest.mark.parametrize(
+    ("n_gpus", "at_once", "share"),
+    [(0, 8, 0), (4, 2, 1), (4, 8, 0.5), (4, 9, 0.3333), (1, 6, 0.1666)],
+)
+def test_trials_share_all_the_gpus(n_gpus, at_once, share):
+    assert gpu_share(n_gpus, at_once) == share
+
+
+@pytest.mark.services
+def test_trials_finish_on_ray_and_save_when_it_is_stopped(tmp_path, monkeypatch):
+    if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
+        pytest.skip("Ray is only tested in a network namespace, and none can be made here")
+    words = f"sweep --ray --cores 1 with config=iql {TINY} --grid env_args.at_gate=pass,wait"
+    with tempfile.TemporaryDirectory() as short:  # the paths of Ray's sockets have a limit
+        monkeypatch.setenv("RAY_TMPDIR", short)
+        monkeypatch.setenv("HOME", short)  # Ray writes there too
+        with held_at_gate([*ISOLATED, *command(words)], tmp_path) as (sweep, trial):
+            assert "ray::" in trial.parent().cmdline()[0]
+            sweep.terminate()
+            assert sweep.wait(PATIENCE_SECONDS) == 130
+            assert is_gone(trial)
+    assert sorted(run.status for run in find_runs([tmp_path])) == ["completed", "interrupted"]
+    assert len(list(tmp_path.glob("results/trials/*/models/*/152/experience.npz"))) == 1
