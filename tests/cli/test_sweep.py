@@ -14,6 +14,7 @@ from marl.experiment.sweep.process import EXIT_TAKEN, Launch
 from marl.experiment.sweep.progress import status_of
 from marl.experiment.sweep.trial import Trial, TrialFolder
 from marl.results.runs import find_runs
+from marl.results.trials import join_resumed
 from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is_gone, wait_for
 from tests.running import ROOT, Run, command
 
@@ -60,6 +61,8 @@ def test_killed_halfway_and_started_again(sweep, tmp_path):
     assert status == 0 and "at step 80" in said and "Finished: 2 of 2" in said
     assert statuses("iql") == ["COMPLETED"] and statuses("vdn") == ["RUNNING", "COMPLETED"]
     assert len(list(folder_of("vdn").path.rglob("experience.npz"))) == 1
+    (joined,) = join_resumed(find_runs([folder_of("vdn").path]))
+    assert [point.step for point in joined.curves()["episode"]] == [80, 160, 240]
     unbroken = Run(f"config=vdn {TINY}", tmp_path / "unbroken").models / "240"
     with (
         np.load(folder_of("vdn").checkpoints()[-1] / "learner.npz") as resumed,

@@ -10,6 +10,15 @@ from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is
 from tests.running import command
 
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+# Or Ray would take a busy machine for a broken one.
+PATIENT = {
+    "RAY_raylet_start_wait_time_s": "600",
+    "RAY_worker_register_timeout_seconds": "600",
+    "RAY_agent_register_timeout_ms": "600000",
+    "RAY_gcs_rpc_server_connect_timeout_s": "600",
+    "RAY_health_check_failure_threshold": "100",
+    "RAY_memory_monitor_refresh_ms": "0",
+}
 
 
 @pytest.mark.parametrize(
@@ -25,9 +34,9 @@ def test_trials_finish_on_ray_and_save_when_it_is_stopped(tmp_path, monkeypatch)
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("Ray is only tested in a network namespace, and none can be made here")
     words = f"sweep --ray --cores 1 with config=iql {TINY} --grid env_args.at_gate=pass,wait"
-    with tempfile.TemporaryDirectory() as short:  # the paths of Ray's sockets have a limit
-        monkeypatch.setenv("RAY_TMPDIR", short)
-        monkeypatch.setenv("HOME", short)  # Ray writes there too
+    with tempfile.TemporaryDirectory(dir="/tmp") as short:  # the paths of sockets have a limit
+        for name, value in (PATIENT | {"RAY_TMPDIR": short, "HOME": short}).items():
+            monkeypatch.setenv(name, value)
         with held_at_gate([*ISOLATED, *command(words)], tmp_path) as (sweep, trial):
             assert "ray::" in trial.parent().cmdline()[0]
             sweep.terminate()

@@ -19,7 +19,7 @@ from marl.core.errors import MarlError
 # the trial is.
 CIRCUMSTANCES = (
     *("local_results_path", "use_cuda", "n_threads", "n_workers", "ray_address"),
-    *("save_model_interval", "keep_checkpoints", "render"),
+    *("save_model_interval", "keep_checkpoints", "render", "actor_timeout"),
 )
 TAIL_BYTES = 16_000
 
