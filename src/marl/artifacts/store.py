@@ -40,7 +40,7 @@ class CheckpointStore:
                 write_archive(partial / checkpoint.file(name).name, state)
             self._write_manifest(partial / MANIFEST, checkpoint)
             if checkpoint.path.exists():  # a run that resumed here has since finished this step
-                self._remove(self.saved[-1])
+                self._hide(self.saved[-1])
         self.saved.append(checkpoint)
         self._prune()
 
@@ -89,11 +89,11 @@ class CheckpointStore:
             with suppress(OSError):  # gone already, or held open by another program
                 older.file("experience").unlink(missing_ok=True)
                 if self._keep and older is not best and older not in self.saved[-self._keep :]:
-                    self._remove(older)
+                    self._hide(older)
+        for hidden in self.folder.glob("*.old"):
+            shutil.rmtree(hidden, ignore_errors=True)
 
-    def _remove(self, checkpoint: Checkpoint) -> None:
-        """It is renamed first, so that no half-deleted one can be found."""
-        hidden = checkpoint.path.with_suffix(".old")
-        move_into_place(checkpoint.path, hidden)
+    def _hide(self, checkpoint: Checkpoint) -> None:
+        """It is renamed before it is deleted, so that no half-deleted one can be found."""
+        move_into_place(checkpoint.path, checkpoint.path.with_suffix(".old"))
         self.saved.remove(checkpoint)
-        shutil.rmtree(hidden, ignore_errors=True)

@@ -1,8 +1,10 @@
 """Where Sacred keeps a run: in a folder that is safe to read at any moment, and in MongoDB."""
 
 import json
+import logging
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -18,27 +20,60 @@ MONGO_TIMEOUT_SECONDS = 3
 
 
 class RunFolderObserver(FileStorageObserver):
-    def save_json(self, obj: Any, filename: str) -> None:
-        """Replace the file in one move, so that a kill can't leave half of it."""
+    """A full disk only delays its files. Sacred would give an observer up at its first failure."""
+
+    def __init__(self, basedir: Path) -> None:
+        super().__init__(basedir)
+        self._metrics: dict[str, dict[str, list[Any]]] = {}
+        self._started = self._metrics_are_behind = self._warned = False
+
+    def save_json(self, obj: Any, filename: str) -> bool:
+        """Replace the file in one move, so that a kill can't leave half of it. True if it did."""
         final = Path(self.dir, filename)
         partial = final.with_name(f".{filename}.partial")
         # Flattening only what JSON can't hold: this thread takes its time from training's.
         content = json.dumps(obj, default=flatten, sort_keys=True, indent=2)
-        partial.write_text(content, encoding="utf-8")
-        move_into_place(partial, final)
+        with self._writing():
+            partial.write_text(content, encoding="utf-8")
+            move_into_place(partial, final)
+            return True
+        return False
+
+    def save_cout(self) -> None:
+        with self._writing():
+            super().save_cout()
 
     def started_event(self, *arguments: Any, **keywords: Any) -> Any:
         # With -m the database hands out the id, and knows nothing of the folders here.
         if Path(self.basedir, str(keywords["_id"])).exists():
             keywords["_id"] = None
-        own_id = super().started_event(*arguments, **keywords)
+        with self._writing():
+            own_id = super().started_event(*arguments, **keywords)
         for name in ("info.json", "metrics.json"):  # readers expect them from the start
             self.save_json({}, name)
+        self._started = True
         return own_id
 
     def log_metrics(self, metrics_by_name: dict[str, Any], info: dict[str, Any]) -> None:
-        if metrics_by_name:  # Sacred would read and write the whole file regardless
-            super().log_metrics(metrics_by_name, info)
+        for name, new in metrics_by_name.items():
+            series = self._metrics.setdefault(name, {"steps": [], "values": [], "timestamps": []})
+            series["steps"] += new["steps"]
+            series["values"] += new["values"]
+            series["timestamps"] += [stamp.isoformat() for stamp in new["timestamps"]]
+        if metrics_by_name or self._metrics_are_behind:
+            self._metrics_are_behind = not self.save_json(self._metrics, "metrics.json")
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            problem = f"Can't write in {self.dir or self.basedir}: {error.strerror or error}."
+            if not self._started:
+                raise MarlError(problem) from error
+            if not self._warned:
+                self._warned = True
+                logging.getLogger(__name__).warning("%s It will be tried again.", problem)
 
 
 def take_turns(run: Any) -> None:

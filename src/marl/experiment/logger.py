@@ -1,6 +1,10 @@
 """Sending statistics wherever they are kept."""
 
+import io
+import logging
+import time
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
@@ -42,20 +46,40 @@ class SacredSink:
 
 
 class TensorBoardSink:
-    def __init__(self, folder: Path) -> None:
-        from torch.utils.tensorboard import SummaryWriter
+    """Writes at once. What a full disk refuses is kept, and written when there is room again.
 
-        self._writer = SummaryWriter(str(folder), flush_secs=10)
+    ``SummaryWriter`` would end the run instead, with a traceback from its thread.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self._file = folder / f"events.out.tfevents.{int(time.time())}.marl"
+        self._unwritten = bytearray()
+        self._add(file_version="brain.Event:2")
 
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
-        for name, value in statistics.items():
-            self._writer.add_scalar(name, value, t_env)
+        values = [{"tag": name, "simple_value": value} for name, value in statistics.items()]
+        self._add(step=t_env, summary={"value": values})
 
     def flush(self) -> None:
-        self._writer.flush()
+        with suppress(OSError):
+            self._file.parent.mkdir(parents=True, exist_ok=True)
+            with self._file.open("ab", buffering=0) as file:
+                while self._unwritten:
+                    del self._unwritten[: file.write(self._unwritten)]
 
     def close(self) -> None:
-        self._writer.close()
+        self.flush()
+        if self._unwritten:
+            logging.getLogger(__name__).warning("Can't write the last curves to %s.", self._file)
+
+    def _add(self, **event: Any) -> None:
+        from tensorboard.compat.proto.event_pb2 import Event
+        from tensorboard.summary.writer.record_writer import RecordWriter
+
+        record = io.BytesIO()
+        RecordWriter(record).write(Event(wall_time=time.time(), **event).SerializeToString())
+        self._unwritten += record.getvalue()
+        self.flush()
 
 
 class Logger:
