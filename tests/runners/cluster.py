@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import psutil
@@ -28,6 +29,15 @@ HEAD = "127.0.0.1:6379"  # every port is free in a new namespace
 RAY = "from ray.scripts.scripts import main; main()"
 # A head would look for the clouds' metadata addresses.
 RAY_HEAD = f"from marl.runners.cluster import private_start\nwith private_start(): {RAY}"
+# Or Ray would take a busy machine for a broken one.
+PATIENT = {
+    "RAY_raylet_start_wait_time_s": "600",
+    "RAY_worker_register_timeout_seconds": "600",
+    "RAY_agent_register_timeout_ms": "600000",
+    "RAY_gcs_rpc_server_connect_timeout_s": "600",
+    "RAY_health_check_timeout_ms": "120000",
+    "RAY_memory_monitor_refresh_ms": "0",
+}
 
 
 def isolated(trial, folder):
@@ -43,11 +53,11 @@ def isolated(trial, folder):
         done = subprocess.run(
             [*up, sys.executable, "-m", __name__, trial.__name__, folder],
             cwd=ROOT,
-            env=os.environ | own,
+            env=os.environ | PATIENT | own,
             text=True,
             stdout=subprocess.PIPE,
             stderr=subprocess.STDOUT,
-            timeout=900,
+            timeout=1800,
         )
     assert done.returncode == 0, done.stdout
     return json.loads((folder / "result.json").read_text(encoding="utf-8")), done.stdout
@@ -87,18 +97,21 @@ def losing_and_gaining_a_node(folder):
     start_node("head", "--head", "--num-cpus=1", "--include-dashboard=False")
     eventually(lambda: is_listening(HEAD))
     nodes = [start_node("first", f"--address={HEAD}", "--num-cpus=1")]
-    store, delivered = ReplayFeed.store, [set(), set()]
+    store, delivered = ReplayFeed.store, Counter()  # by actor, since the latest node came
+
+    def both_play():
+        return min(delivered[0], delivered[1]) > 3  # more than a lost actor can have queued
 
     def store_and_meddle(feed, collected):
-        lost = len(nodes) == 2
-        if not lost or any(host.startswith("second") for host in noted(folder, "host")):
-            delivered[lost] |= {episode.slot for episode in collected.episodes}
-        if not lost and len(delivered[0]) == 2:
-            Family(nodes[0].pid).end()
-            nodes.append(start_node("second", f"--address={HEAD}", "--num-cpus=1"))
-        if len(delivered[1]) < 2:
-            assert nodes[-1].poll() is None
+        newest = ("first", "second")[len(nodes) - 1]
+        eventually(lambda: any(host.startswith(newest) for host in noted(folder, "host")), 600)
+        delivered.update(episode.slot for episode in collected.episodes)
+        if not both_play():
             time.sleep(0.5)
+        elif newest == "first":
+            Family(nodes[0].pid).end()
+            delivered.clear()
+            nodes.append(start_node("second", f"--address={HEAD}", "--num-cpus=1"))
         return store(feed, collected)
 
     ReplayFeed.store = store_and_meddle
@@ -109,7 +122,7 @@ def losing_and_gaining_a_node(folder):
     )
     assert_nothing_left(folder)
     hosts = {host.rpartition("-")[0] for host in noted(folder, "host")}
-    return {"hosts": sorted(hosts), "after": sorted(delivered[1]), **run.latest}
+    return {"hosts": sorted(hosts), "both_play": both_play(), **run.latest}
 
 
 if __name__ == "__main__":

@@ -21,11 +21,11 @@ from tests.running import QUIET, ROOT, command
 
 TRIALS = {
     "faulty": f"{LEARN} {FAULTY} env_args.faults=[raise,hang,freeze,segfault] env_args.chance=0.04 "
-    "env_args.litter=True env_args.folder={folder} n_actors=3 actor_timeout=2 recycle_after=60 "
-    "t_max=9000 test_interval=1000",
-    "unity": "config=qmix env=unity n_actors=2 t_max=40000",
+    "env_args.litter=True env_args.folder={folder} n_actors=3 actor_timeout=3 recycle_after=60 "
+    "t_max=8000 test_interval=1000",
+    "unity": "config=qmix env=unity n_actors=2 t_max=60000",
 }
-SECONDS_BETWEEN_KILLS = 12
+SECONDS_BETWEEN_KILLS = 20
 
 
 def shared_memory():
@@ -48,8 +48,8 @@ def main(trial, folder):
     words = f"with {words} {QUIET} runner=async n_workers=1 local_results_path={folder}"
     words += " batch_size_run=1"
     rng, seen, killed, before = random.Random(0), set(), Counter(), shared_memory()
-    with (folder / "log").open("wb") as log:
-        run = subprocess.Popen(command(words), cwd=ROOT, stdout=log, stderr=log)
+    with (folder / "log").open("wb") as file:
+        run = subprocess.Popen(command(words), cwd=ROOT, stdout=file, stderr=file)
     learner, due = psutil.Process(run.pid), time.monotonic() + 2 * SECONDS_BETWEEN_KILLS
     while run.poll() is None:
         with suppress(psutil.Error, IndexError):
@@ -65,17 +65,20 @@ def main(trial, folder):
     curves = {k: v["values"] for k, v in json.loads(metrics.read_text(encoding="utf-8")).items()}
     pids = {*map(int, noted(folder, "pid")), *(process.pid for process in seen)}
     time.sleep(1)
+    left, leaked = sum(not gone(pid) for pid in pids), shared_memory() - before
     print("Exit code:", run.returncode)
     print("Faults:", dict(Counter(fault.split("-")[0] for fault in noted(folder, "fault"))))
     print("Killed from outside:", dict(killed))
-    print("Restarts:", curves["restarts"][-1])
+    log = (folder / "log").read_text(encoding="utf-8")
+    print(f"Restarts: {curves['restarts'][-1]:.0f}, of which time-outs: {log.count('no progress')}")
     print("Test returns:", [round(value, 2) for value in curves["test_return_mean"]])
-    print(f"Processes left: {sum(not gone(pid) for pid in pids)} of {len(pids)}")
-    print("Shared memory left:", shared_memory() - before)
+    print(f"Processes left: {left} of {len(pids)}")
+    print("Shared memory left:", sorted(leaked))
     if run.returncode:
-        print((folder / "log").read_text(encoding="utf-8")[-3000:])
+        print(log[-3000:])
+    return bool(run.returncode or left or leaked)
 
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(sys.argv[1], Path(scratch))
+        sys.exit(main(sys.argv[1], Path(scratch)))

@@ -9,7 +9,7 @@ from marl.core.collection import Demand
 from marl.core.errors import ConfigError, EnvError
 from marl.envs.workers.supervision import SupervisionSettings, Supervisor
 from tests.runners.faulty import FAULTY, LEARN, assert_nothing_left, noted, seed_of
-from tests.running import Run, collect, parts_of
+from tests.running import QUIET, ROOT, Run, collect, parts_of, run_main
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
@@ -91,3 +91,11 @@ def test_a_killed_unity_player_is_started_again_on_request(caplog):
         psutil.Process(player.pid).kill()
         assert len(collect(parts, 16)) == 16 and parts.runner.restarts == 1
     assert "The Unity player" in caplog.text
+
+
+def test_a_failure_that_was_survived_is_in_the_runs_own_log(tmp_path):
+    faults = "env_args.faults=[raise] env_args.chance=0.1 max_restarts=9 batch_size_run=1"
+    words = f"with {LEARN} {FAULTY} {QUIET} {faults} t_max=40 local_results_path={tmp_path}"
+    assert not run_main(words, ROOT).returncode
+    log = (tmp_path / "sacred/1/cout.txt").read_text(encoding="utf-8")
+    assert "RuntimeError: the simulator fell over\nRestarting it" in log

@@ -3,6 +3,7 @@
 import logging
 import pdb
 import signal
+import sys
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -62,6 +63,13 @@ def main(argv: list[str]) -> int:
     return _run(experiment, command, options | {"--mongo_db": None}, _meta(config))
 
 
+class _Stderr:
+    """Whatever ``sys.stderr`` is now. Sacred replaces it, to copy it into the run's log."""
+
+    def write(self, text: str) -> None:
+        print(text, end="", file=sys.stderr, flush=True)
+
+
 def _experiment(main_function: Callable[[Any], float]) -> Experiment:
     experiment: Any
     try:
@@ -72,7 +80,7 @@ def _experiment(main_function: Callable[[Any], float]) -> Experiment:
     experiment.doc = DESCRIPTION.format(program=" ".join(program_words()), commands=commands)
 
     # Sacred's own lines, such as "Started" and "Failed after", show only if -l asks for them.
-    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.basicConfig(format="%(message)s", level=logging.WARNING, stream=_Stderr())
     experiment.logger = logger = logging.getLogger("sacred")
 
     @experiment.main

@@ -29,6 +29,7 @@ def connected(address: str | None, **local: Any) -> Iterator[ModuleType]:
         yield ray
         return
     raylets: list[int] = []
+    address = None if address == "local" else address  # Ray would start one, with its defaults
     try:
         try:
             if address:

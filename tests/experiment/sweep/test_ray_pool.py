@@ -7,18 +7,10 @@ import pytest
 from marl.experiment.sweep.ray_pool import gpu_share
 from marl.results.runs import find_runs
 from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is_gone
+from tests.runners.cluster import PATIENT
 from tests.running import command
 
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
-# Or Ray would take a busy machine for a broken one.
-PATIENT = {
-    "RAY_raylet_start_wait_time_s": "600",
-    "RAY_worker_register_timeout_seconds": "600",
-    "RAY_agent_register_timeout_ms": "600000",
-    "RAY_gcs_rpc_server_connect_timeout_s": "600",
-    "RAY_health_check_failure_threshold": "100",
-    "RAY_memory_monitor_refresh_ms": "0",
-}
 
 
 @pytest.mark.parametrize(
