@@ -11,6 +11,7 @@ Given ``--mlagents-port``, this file is that player, for any ML-Agents client to
 """
 
 import argparse
+import socket
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
@@ -19,8 +20,8 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
-import grpc
 import numpy as np
+from bare_grpc import BareCaller
 
 from marl.core.seeding import EpisodeSeeds
 from marl.envs.contract import Actions, EnvContext
@@ -77,11 +78,10 @@ def script() -> Iterator[bytes]:
 
 def play(port: int) -> None:
     goodbye = wire.Message(header={"status": wire.CLOSED}).SerializeToString()
-    options = [*wire.ANY_SIZE, ("grpc.enable_http_proxy", 0), ("grpc.enable_retries", 0)]
-    with grpc.insecure_channel(f"127.0.0.1:{port}", options) as channel, suppress(grpc.RpcError):
-        exchange = channel.unary_unary(f"/{wire.SERVICE}/{wire.METHOD}")
+    with socket.create_connection(("127.0.0.1", port)) as connection, suppress(ConnectionError):
+        caller = BareCaller(connection, f"/{wire.SERVICE}/{wire.METHOD}")
         for request in script():
-            if exchange(request) == goodbye:
+            if caller.call(request) == goodbye:
                 return
 
 
