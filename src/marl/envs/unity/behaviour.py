@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from math import prod
 from typing import Any, Literal, Self
 
@@ -132,12 +133,19 @@ class Behaviour:
 
     def write(self, actions: Actions, rl_input: Any) -> None:
         """Add one action per deciding agent, in their order. Padding is cut off."""
-        add = rl_input.agent_actions[self.name].value.add
+        listed = rl_input.agent_actions[self.name]
         discrete = actions.discrete[:, : len(self.actions.branches)].tolist()
         if not self.actions.continuous:
-            for choices in discrete:
-                add(discrete_actions=choices)
+            listed.MergeFromString(b"".join(map(_list_of_one_action, map(tuple, discrete))))
             return
         continuous = actions.continuous[:, : self.actions.continuous].astype("<f4")
         for choices, numbers in zip(discrete, continuous, strict=True):
-            add(discrete_actions=choices, continuous_actions=numbers.tobytes())
+            listed.value.add(discrete_actions=choices, continuous_actions=numbers.tobytes())
+
+
+@lru_cache(maxsize=4096)
+def _list_of_one_action(choices: tuple[int, ...]) -> bytes:
+    """Serialised. Joined end to end, such lists read as one, with no object made per agent."""
+    listed = wire.Message().unity_input.rl_input.agent_actions[""]
+    listed.value.add(discrete_actions=choices)
+    return listed.SerializeToString()

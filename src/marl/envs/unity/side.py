@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from math import isfinite
 from typing import Any
 
 import numpy as np
@@ -69,8 +70,10 @@ class Side:
             return
         sources = self._sources.ravel()
         seats = sources.argsort()[np.count_nonzero(sources < 0) :]
-        slot, seat = np.divmod(seats, self.spec.n_agents)
-        discrete, continuous = actions.discrete[slot, seat], actions.continuous[slot, seat]
+        discrete, continuous = (
+            part.reshape(len(sources), part.shape[2]).take(seats, axis=0)
+            for part in (actions.discrete, actions.continuous)
+        )
         start = 0
         for behaviour, end in self._blocks:
             stop = int(sources[seats].searchsorted(end))
@@ -102,27 +105,40 @@ class Side:
         """Rows for turns that all end, or all decide, and their sources ``[R, A]``."""
         shape = (len(turns), self.spec.n_agents)
         slot = np.array([turn.slot for turn in turns], np.int64)
-        sources = np.array([turn.source for turn in turns], np.int64).reshape(shape)
-        alive = np.array([turn.alive for turn in turns], bool).reshape(shape)
-        rewards = np.array([turn.rewards for turn in turns], np.float32).reshape(shape)
+        sources = np.array([n for turn in turns for n in turn.source], np.int64).reshape(shape)
+        alive = np.array([n for turn in turns for n in turn.alive], bool).reshape(shape)
+        rewards = np.array([n for turn in turns for n in turn.rewards], np.float32).reshape(shape)
         team_reward = np.array([turn.team_reward for turn in turns], np.float32)
-        if not np.isfinite(rewards.sum() + team_reward.sum()):
+        if not isfinite(rewards.sum() + team_reward.sum()):
             raise EnvError("An agent's reward or group reward is NaN or infinite.")
-        flags = np.array([(t.first, t.terminated, t.truncated) for t in turns], bool).reshape(-1, 3)
+        first = np.array([turn.first for turn in turns], bool)
+        terminated = np.array([turn.terminated for turn in turns], bool)
+        truncated = np.array([turn.truncated for turn in turns], bool)
+        info: list[Mapping[str, float]] = [{} for t in turns if t.terminated or t.truncated]
+        view = self._view(slot, sources, alive, readings)
+        return Rows(slot, first, terminated, truncated, view, rewards, team_reward, info), sources
 
+    def _view(
+        self, slot: np.ndarray, sources: np.ndarray, alive: np.ndarray, readings: View
+    ) -> View:
+        """What the seats of ``slot`` show: a new reading, their last one, or zeros if dead."""
         acts = sources >= 0
+        view = {"alive": alive, "acts": acts}
+        if 0 < np.count_nonzero(acts) == acts.size:  # the usual case: every seat has a new reading
+            for name, table in self._latest.items():
+                fresh = sources[:, -1] if name == "state" else sources
+                table[slot] = view[name] = readings[name].take(fresh, axis=0)
+            return view
+
         row, seat = acts.nonzero()
         fresh, owner, dead = sources[row, seat], slot[row], ~alive
-        view = {"alive": alive, "acts": acts}
         for name, table in self._latest.items():
             if len(fresh):
                 table[owner if name == "state" else (owner, seat)] = readings[name][fresh]
             view[name] = table[slot]
             if name != "state":
                 view[name][dead] = self._layout.idle_mask if name == "avail_actions" else 0
-        info: list[Mapping[str, float]] = [{} for t in turns if t.terminated or t.truncated]
-        first, terminated, truncated = flags.T.copy()
-        return Rows(slot, first, terminated, truncated, view, rewards, team_reward, info), sources
+        return view
 
 
 _COLUMNS = ("slot", "first", "terminated", "truncated", "rewards", "team_reward")
