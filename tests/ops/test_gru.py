@@ -61,3 +61,19 @@ def test_the_product_covers_every_remainder(m, n):
         total = c.copy()
         add_product(left, b, total)
         np.testing.assert_allclose(total, c + a @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+def test_a_batch_in_two_halves_gives_the_same_values_and_gradients(copies, monkeypatch):
+    monkeypatch.setattr("marl.ops.gru.ROWS_WORTH_SPLITTING", 1)
+    test_values_and_gradients(gru, copies, 11, 29, "cpu")
+
+
+@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("n_episodes", [1, 2, 5])
+def test_a_single_row_without_gradients(copies, n_episodes):
+    (x, h, *weights), advance = problem(copies, 11, 29)
+    arguments = (x[-n_episodes:, :1], h[-n_episodes:], advance[-n_episodes:, :1])
+    with torch.no_grad():
+        ours = gru(*arguments, GRUWeights(*weights))
+        torch.testing.assert_close(ours, cell_by_cell(*arguments, weights))

@@ -11,6 +11,7 @@ from marl.cli import EXIT_ERROR
 from marl.cli.flags import parse_with_settings, within
 from marl.cli.program import program_words
 from marl.core.config.sources import COMMAND_LINE, Entry, Raw, from_assignments, from_file
+from marl.core.cores import given_cores
 from marl.core.errors import ConfigError
 from marl.core.paths import command_line, shown
 from marl.experiment.sweep.plan import plan
@@ -18,7 +19,7 @@ from marl.experiment.sweep.pool import LocalPool, Pool
 from marl.experiment.sweep.process import TRIAL_FLAG, run_trial
 from marl.experiment.sweep.progress import Progress
 from marl.experiment.sweep.ray_pool import RayPool
-from marl.experiment.sweep.resources import given_cores, visible_gpus
+from marl.experiment.sweep.resources import visible_gpus
 from marl.experiment.sweep.schedule import Schedule
 from marl.experiment.sweep.search import MAX_TRIALS, Search
 from marl.experiment.sweep.trial import Trial, TrialFolder

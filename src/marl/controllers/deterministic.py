@@ -62,7 +62,7 @@ class DeterministicController(PolicyController):
         stepped, _, hidden = self.step(view, memory)
         outputs = stepped.numpy()[:, 0]
         greedy = occasion.mode == "test" and self._test_greedy
-        discrete = self.choose(outputs, view["avail_actions"], occasion, greedy)
+        discrete, _ = self.choose(outputs, view["avail_actions"], occasion, greedy)
         continuous = np.tanh(outputs[..., self.spec.actions.n_choices :])
         if occasion.mode == "random":
             continuous = occasion.rng.uniform(-1, 1, continuous.shape).astype(np.float32)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -13,6 +14,7 @@ from marl.core.specs import EnvSpec
 from marl.core.transforms import OneHot
 from marl.envs.contract import Actions, View
 from marl.nets.agents import Agent, AgentContext, AgentOutput, AgentSizes
+from marl.nets.compiled_step import CompiledStep
 from marl.nets.encoders import Encoder, EncoderSettings, Fields
 from marl.nets.extras import Extras
 from marl.ops.masked import hold
@@ -43,11 +45,14 @@ class NetworkController(Controller):
         copies = settings.sharing.copies(spec)
         self.encoder = Encoder(settings.encoder, spec.sensors, copies)
         self._one_hot = OneHot(spec.actions.branches)
+        columns = [(i, u) for i, size in enumerate(spec.actions.branches) for u in range(size)]
+        self._branch_of, self._choice_of = np.array(columns, np.int64).reshape(-1, 2).T
         self._n_last = spec.actions.width * settings.obs_last_action
         self._n_ids = spec.n_agents * settings.sharing.obs_agent_id
         n_inputs = self.encoder.size + self._n_last + self._n_ids
         self.sizes = AgentSizes(spec.n_agents, n_inputs, n_outputs, copies)
         self.agent = settings.agent.build(self.sizes)
+        self._compiled_step = CompiledStep.of(self.agent, self._n_ids)
 
     def initial_state(self, n_rows: int) -> Memory:
         return {
@@ -79,15 +84,23 @@ class NetworkController(Controller):
 
     def step(self, view: View, memory: Memory) -> AgentOutput:
         """The agent network on one row per team, with T = 1."""
-        inputs, context = self.step_inputs(view, memory)
-        return self.agent(inputs, memory["hidden"], context)
+        if self._compiled_step is None or torch.is_grad_enabled():
+            inputs, context = self.step_inputs(view, memory)
+            return self.agent(inputs, memory["hidden"], context)
+        parts = [view[name] for name in self.encoder.names]
+        if not self.encoder.only_joins:
+            fields = {name: torch.from_numpy(view[name][:, None]) for name in self.encoder.names}
+            parts = [self.encoder(fields).numpy()[:, 0]]
+        x = np.concatenate([*parts, memory["last_action"].numpy()], -1, dtype=np.float32)
+        return self._compiled_step(np.ascontiguousarray(x), memory["hidden"], view["acts"])
 
     def remember(self, view: View, memory: Memory, hidden: Tensor, actions: Actions) -> Memory:
         """The memory after a step. An agent that did not act keeps its last action."""
         last = memory["last_action"]
         if self._n_last:
-            taken = self._encode(*map(torch.from_numpy, actions))
-            last = torch.where(torch.from_numpy(view["acts"][..., None]), taken, last)
+            one_hot = actions.discrete[..., self._branch_of] == self._choice_of
+            taken = np.concatenate([one_hot, actions.continuous], -1, dtype=np.float32)
+            last = torch.from_numpy(np.where(view["acts"][..., None], taken, last.numpy()))
         return {**memory, "hidden": hidden, "last_action": last}
 
     def _encode(self, discrete: Tensor, continuous: Tensor) -> Tensor:

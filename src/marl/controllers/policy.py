@@ -1,13 +1,12 @@
 """What the controllers that output a policy have in common."""
 
-from itertools import accumulate, pairwise
-
 import numpy as np
 from torch import Tensor
 
 from marl.controllers.base import Occasion
 from marl.controllers.network import NetworkController, NetworkSettings
 from marl.core.specs import EnvSpec
+from marl.ops import step_kernels
 from marl.ops.distributions import ActionDistribution
 
 
@@ -16,7 +15,7 @@ class PolicyController(NetworkController):
 
     def __init__(self, settings: NetworkSettings, spec: EnvSpec, n_extra_outputs: int = 0) -> None:
         super().__init__(settings, spec, spec.actions.width + n_extra_outputs)
-        self._spans = list(pairwise([0, *accumulate(spec.actions.branches)]))
+        self._bounds = np.cumsum([0, *spec.actions.branches])
 
     def log_std(self, outputs: Tensor) -> Tensor:
         """The spread of the continuous parts; a deterministic policy never draws on it."""
@@ -32,13 +31,14 @@ class PolicyController(NetworkController):
 
     def choose(
         self, outputs: np.ndarray, available: np.ndarray, occasion: Occasion, greedy: bool
-    ) -> np.ndarray:
-        """``[R, A, branches]``. Adding Gumbel noise makes the arg-max a draw from the softmax."""
-        scores = outputs[..., : self.spec.actions.n_choices] * (occasion.mode != "random")
-        if not greedy:
-            scores = scores + occasion.rng.gumbel(size=scores.shape)
-        scores = np.where(available, scores, -np.inf)
-        chosen = np.empty((*scores.shape[:-1], len(self._spans)), np.int64)
-        for branch, (start, stop) in enumerate(self._spans):
-            chosen[..., branch] = scores[..., start:stop].argmax(-1)
-        return chosen
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``[R, A, branches]``, and their log-probabilities under the policy, ``[R, A]``.
+
+        Adding Gumbel noise makes the arg-max a draw from the softmax.
+        """
+        shape = available.shape
+        noise = np.zeros(shape) if greedy else occasion.rng.gumbel(size=shape)
+        if occasion.mode == "random":
+            noise -= outputs[..., : shape[-1]]
+        logits, available = np.ascontiguousarray(outputs), np.ascontiguousarray(available)
+        return step_kernels.choose(logits, noise, available, self._bounds)

@@ -14,6 +14,7 @@ from marl.core.scheme import Scheme
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.ops.distributions import normal_log_prob
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -51,19 +52,25 @@ class StochasticController(PolicyController):
         return (given if self.fixed_log_std is None else self.fixed_log_std).clamp(*LOG_STD_RANGE)
 
     def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
-        outputs, _, hidden = self.step(view, memory)
-        outputs, available = outputs[:, 0], view["avail_actions"]
-        policy = self.distribution(outputs, torch.from_numpy(available))
-        greedy = occasion.mode == "test" and self._test_greedy
+        stepped, _, hidden = self.step(view, memory)
+        outputs, greedy = stepped.numpy()[:, 0], occasion.mode == "test" and self._test_greedy
+        discrete, log_probs = self.choose(outputs, view["avail_actions"], occasion, greedy)
+        x = outputs[..., self.spec.actions.n_choices : self.spec.actions.width]
+        if x.size:
+            x, densities = self._draw(x, self.log_std(stepped[:, 0]).numpy(), occasion, greedy)
+            log_probs += densities
+        actions = Actions(discrete, np.tanh(x))
+        extras = {"log_probs": log_probs, "unsquashed_actions": x}
+        return Decision(actions, extras), self.remember(view, memory, hidden, actions)
 
-        discrete = self.choose(outputs.numpy(), available, occasion, greedy)
-        x = policy.mean.numpy()
+    @staticmethod
+    def _draw(
+        mean: np.ndarray, log_std: np.ndarray, occasion: Occasion, greedy: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The continuous part before its tanh, ``[R, A, size]``, and its log-density ``[R, A]``."""
+        x, std = mean, np.exp(log_std)
         if occasion.mode == "random":
             x = np.arctanh(occasion.rng.uniform(-0.999, 0.999, x.shape)).astype(np.float32)
-        elif x.size and not greedy:
-            x = x + policy.log_std.exp().numpy() * occasion.rng.standard_normal(x.shape, np.float32)
-
-        log_probs = policy.log_prob(torch.from_numpy(discrete), torch.from_numpy(x))
-        actions = Actions(discrete, np.tanh(x))
-        extras = {"log_probs": log_probs.numpy(), "unsquashed_actions": x}
-        return Decision(actions, extras), self.remember(view, memory, hidden, actions)
+        elif not greedy:
+            x = mean + std * occasion.rng.standard_normal(x.shape, np.float32)
+        return x, normal_log_prob((x - mean) / std, log_std)

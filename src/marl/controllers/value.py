@@ -41,6 +41,8 @@ class ValueController(NetworkController):
 
     def available(self, view: View) -> np.ndarray:
         """``[R, A, n_joint]`` bool."""
+        if len(self.spec.actions.branches) == 1:
+            return view["avail_actions"]
         return self.joint.available(torch.from_numpy(view["avail_actions"])).numpy()
 
     def to_actions(self, chosen: np.ndarray) -> Actions:

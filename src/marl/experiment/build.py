@@ -22,6 +22,7 @@ from marl.learners.base import Learner
 from marl.learners.feeds.base import Feed, FeedContext
 from marl.learners.feeds.fresh import FreshFeed
 from marl.learners.feeds.replay import ReplayFeed
+from marl.ops import second_core
 from marl.runners.base import Runner, RunnerContext, Spectator
 
 
@@ -60,6 +61,7 @@ def build(
     )
     with closing(settings.runner.build(context)) as runner:
         spec, device = runner.spec, choose_device(settings)
+        second_core.allow(device.type == "cpu" and settings.n_threads == 1)
         if checkpoint:
             checkpoint.require_spec(spec)
         supports = settings.learner.factory.supports(settings.learner.settings)

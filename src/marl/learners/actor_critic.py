@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -23,6 +24,7 @@ from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
 from marl.nets.extras import Extras
 from marl.ops.distributions import ActionDistribution
 from marl.ops.masked import masked_mean, masked_moments
+from marl.ops.second_core import Pair
 
 
 @dataclass(frozen=True)
@@ -70,6 +72,7 @@ class ActorCriticLearner(Learner):
         self.returns = Returns(settings.returns, self.spec.n_agents)
         self.optimiser = Optimiser(settings.optimiser, [self.mac])
         self.critic_optimiser = Optimiser(settings.optimiser.for_critic(), [self.critic])
+        self._at_once, self._critic_reads_policy = Pair(), False
 
     @classmethod
     def supports(cls, settings: ActorCriticSettings) -> Supports:
@@ -79,22 +82,29 @@ class ActorCriticLearner(Learner):
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         settings = self.settings
         estimates, metrics = self.estimate(batch)
-        critic_epochs = settings.critic_epochs or settings.epochs
-        metrics |= self._passes(self.train_critic, critic_epochs, batch, estimates)
+        for_critic, for_policy = (
+            _draw_minibatches(len(batch), epochs, settings.n_minibatches)
+            for epochs in (settings.critic_epochs or settings.epochs, settings.epochs)
+        )
+        critic = partial(_passes, self.train_critic, for_critic, batch, estimates)
+        policy = partial(self._improve_policy, for_policy, batch, estimates)
+        entwined = self._critic_reads_policy or self.critic.judges_actions
+        of_critic, of_policy = (critic(), policy()) if entwined else self._at_once(critic, policy)
+        return UpdateResult(metrics | of_critic | of_policy)
+
+    def _improve_policy(
+        self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
+    ) -> dict[str, Tensor]:
+        advantages, decisions = estimates.advantages, batch.decision_mask
         if self.critic.judges_actions:  # its advantages know the rewards only through its training
             with torch.no_grad():
-                assessed = self._assess(batch, estimates.memory, Extras())
-            estimates = estimates._replace(advantages=self._advantages(assessed, None))
-
-        decisions = batch.decision_mask
-        advantages = estimates.advantages.expand_as(decisions)
-        metrics["advantage_mean"], variance = masked_moments(advantages, decisions)
-        if settings.standardise_advantages:
-            advantages = (advantages - metrics["advantage_mean"]) / (variance.sqrt() + 1e-8)
+                advantages = self._advantages(self._assess(batch, estimates.memory, Extras()), None)
+        advantages = advantages.expand_as(decisions)
+        mean, variance = masked_moments(advantages, decisions)
+        if self.settings.standardise_advantages:
+            advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
         estimates = estimates._replace(advantages=advantages)
-        return UpdateResult(
-            metrics | self._passes(self.train_policy, settings.epochs, batch, estimates)
-        )
+        return _passes(self.train_policy, minibatches, batch, estimates) | {"advantage_mean": mean}
 
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
@@ -116,21 +126,6 @@ class ActorCriticLearner(Learner):
         """Raw. Without ``returns``, the critic's values of the actions taken stand in for them."""
         outcomes = self.returns.raw(assessed.fitted[0][:, :-1]) if returns is None else returns
         return outcomes - self.returns.raw(assessed.baselines[:, :-1])
-
-    def _passes(
-        self,
-        train: Callable[[EpisodeBatch, Estimates], dict[str, Tensor]],
-        epochs: int,
-        batch: EpisodeBatch,
-        estimates: Estimates,
-    ) -> dict[str, Tensor]:
-        """Train on every minibatch of every epoch, and average the metrics."""
-        history = defaultdict(list)
-        for _ in range(epochs):
-            for minibatch in _minibatches(batch, estimates, self.settings.n_minibatches):
-                for name, value in train(*minibatch).items():
-                    history[name].append(value.detach())
-        return {name: torch.stack(values).mean() for name, values in history.items()}
 
     def train_policy(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
         clip, mask, advantages = self.settings.eps_clip, batch.decision_mask, estimates.advantages
@@ -165,21 +160,40 @@ class ActorCriticLearner(Learner):
     def _assess(self, batch: EpisodeBatch, memory: Tensor | None, extras: Extras) -> Assessment:
         @torch.no_grad()
         def policy() -> ActionDistribution:
+            self._critic_reads_policy = True
             return self.mac.distribution(self.mac.unroll(batch).outputs, batch["avail_actions"])
 
         return self.critic(batch, CriticContext(policy, memory, extras))
 
 
-def _minibatches(
-    batch: EpisodeBatch, estimates: Estimates, count: int
-) -> list[tuple[EpisodeBatch, Estimates]]:
-    """Random shares of the episodes, each trimmed to its longest."""
+def _draw_minibatches(n_episodes: int, epochs: int, count: int) -> list[Tensor | None]:
+    """For each epoch, ``count`` random shares of the episodes. None stands for all of them."""
     if count == 1:
-        return [(batch, estimates)]
-    parts = []
-    for chosen in torch.randperm(len(batch)).tensor_split(min(count, len(batch))):
-        n_rows = int(batch["filled"][chosen].sum(1).max())
-        returns, advantages = (x[chosen, : n_rows - 1] for x in estimates[:2])
-        memory = None if estimates.memory is None else estimates.memory[chosen]
-        parts.append((batch[chosen, :n_rows], Estimates(returns, advantages, memory)))
-    return parts
+        return [None] * epochs
+    orders = (torch.randperm(n_episodes) for _ in range(epochs))
+    return [share for order in orders for share in order.tensor_split(min(count, n_episodes))]
+
+
+def _passes(
+    train: Callable[[EpisodeBatch, Estimates], dict[str, Tensor]],
+    minibatches: list[Tensor | None],
+    batch: EpisodeBatch,
+    estimates: Estimates,
+) -> dict[str, Tensor]:
+    """Train on every minibatch, and average the metrics."""
+    history = defaultdict(list)
+    for chosen in minibatches:
+        part = (batch, estimates) if chosen is None else _share(batch, estimates, chosen)
+        for name, value in train(*part).items():
+            history[name].append(value.detach())
+    return {name: torch.stack(values).mean() for name, values in history.items()}
+
+
+def _share(
+    batch: EpisodeBatch, estimates: Estimates, chosen: Tensor
+) -> tuple[EpisodeBatch, Estimates]:
+    """The ``chosen`` episodes, trimmed to their longest."""
+    n_rows = int(batch["filled"][chosen].sum(1).max())
+    returns, advantages = (x[chosen, : n_rows - 1] for x in estimates[:2])
+    memory = None if estimates.memory is None else estimates.memory[chosen]
+    return batch[chosen, :n_rows], Estimates(returns, advantages, memory)

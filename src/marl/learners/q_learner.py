@@ -21,6 +21,7 @@ from marl.learners.td import TDLoss, td_loss
 from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer, MixerContext
 from marl.ops.masked import masked_argmax, pick
+from marl.ops.second_core import Pair
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,7 @@ class QLearner(Learner):
         self.target_mac = self.targets.copy_of(self.mac)
         self.target_mixer = self.targets.copy_of(self.mixer)
         self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer, *more])
+        self._agents_at_once, self._mixers_at_once = Pair(), Pair()
 
     @classmethod
     def supports(cls, settings: QSettings) -> Supports:
@@ -65,21 +67,29 @@ class QLearner(Learner):
         return self.descend(losses, td.metrics | extras.metrics, td.priorities, clock)
 
     def action_loss(self, batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, Extras]:
-        online, available = self.mac.unroll(batch), self.available(batch)
-        with torch.no_grad():
-            target = self.target_mac.unroll(batch)
-            chooser = online if self.settings.double_q else target
-            greedy = masked_argmax(chooser.outputs, available)
-            values = team_value(self.target_mixer, batch, target, greedy, available)
+        available = self.available(batch)
+        online, target = self._agents_at_once(
+            lambda: self.mac.unroll(batch), torch.no_grad()(lambda: self.target_mac.unroll(batch))
+        )
+        greedy = masked_argmax((online if self.settings.double_q else target).outputs, available)
+        q_taken, returns = self._mixers_at_once(
+            lambda: team_value(self.mixer, batch, online, self.taken(batch, greedy), available),
+            lambda: self._target_returns(batch, target, greedy, available),
+        )
+        td = td_loss(q_taken[:, :-1], self.returns.scaled(returns, mask), mask, batch)
+        return td, online.extras
+
+    @torch.no_grad()
+    def _target_returns(
+        self, batch: EpisodeBatch, target: Unrolled, greedy: Tensor, available: Tensor
+    ) -> Tensor:
+        values = team_value(self.target_mixer, batch, target, greedy, available)
         lambdas = self.settings.td_lambda
         if self.mixer is None:
             # An agent has no value of its own where it does not act, so there its return runs on:
             # what the team earns after its death still counts for it.
             lambdas = torch.where(batch.acts[:, 1:], lambdas, 1.0)
-        returns = self.returns.td_lambda(batch, values[:, 1:], lambdas)
-        q_taken = team_value(self.mixer, batch, online, self.taken(batch, greedy), available)
-        td = td_loss(q_taken[:, :-1], self.returns.scaled(returns, mask), mask, batch)
-        return td, online.extras
+        return self.returns.td_lambda(batch, values[:, 1:], lambdas)
 
     def available(self, batch: EpisodeBatch) -> Tensor:
         """``[B, T, A, U]`` bool: the actions that a greedy choice may take."""

@@ -4,12 +4,12 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor, nn
 
 from marl.core.settings import setting
 from marl.nets.extras import Extras
 from marl.nets.layers import GRU, Linear
+from marl.ops.masked import without_padding
 
 
 class AgentSizes(NamedTuple):
@@ -62,13 +62,21 @@ class RNNAgent(Agent):
         self.fc2 = Linear(width, sizes.n_outputs, sizes.copies)
 
     def forward(self, x: Tensor, memory: Tensor, context: AgentContext) -> AgentOutput:
-        features, memory = self.think(x, memory, context.acts)
-        return AgentOutput(self.fc2(features), features, memory)
+        if self.n_memory or x.shape[1] == 1:  # the GRU skips padding by itself
+            features, memory = self.think(x, memory, context.acts)
+            return AgentOutput(self.fc2(features), features, memory)
+
+        def feed_forward(rows: Tensor) -> tuple[Tensor, Tensor]:
+            features, _ = self.think(rows, memory, context.acts)
+            return self.fc2(features), features
+
+        outputs, features = without_padding(feed_forward, context.alive.any(-1), x)
+        return AgentOutput(outputs, features, memory)
 
     def think(self, x: Tensor, memory: Tensor, acts: Tensor) -> tuple[Tensor, Tensor]:
         """The features, and the memory after the last row."""
-        x = torch.relu(self.fc1(x))
+        x = self.fc1(x).relu_()
         if not self.n_memory:
-            return torch.relu(self.rnn(x)), memory
+            return self.rnn(x).relu_(), memory
         features = self.rnn(x, memory, acts)
         return features, features[:, -1]

@@ -108,6 +108,7 @@ class Encoder(nn.Module):
         self.names = [sensor.name for sensor in sensors]
         self.parts = nn.ModuleList(self._part(settings, sensor, copies) for sensor in sensors)
         self.size = sum(s.shape[0] if s.kind == "vector" else settings.encoder_dim for s in sensors)
+        self.only_joins = all(isinstance(part, nn.Identity) for part in self.parts)
 
     def forward(self, fields: Fields) -> Tensor:
         features = [

@@ -1,12 +1,16 @@
 """A policy's distribution over branched, continuous and mixed actions."""
 
 import math
+from typing import TypeVar, cast
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from marl.ops.masked import masked_logits, pick
+
+Array = TypeVar("Array", Tensor, np.ndarray)
 
 _LOG_SQRT_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -34,10 +38,13 @@ class ActionDistribution:
         """``[..., branches]`` and ``[..., size]`` to ``[...]``."""
         terms = [pick(log_p, discrete[..., i]) for i, log_p in enumerate(self.log_probs)]
         if self.mean.shape[-1]:
-            terms.append(self._normal_log_prob((unsquashed - self.mean) * (-self.log_std).exp()))
+            deviations = (unsquashed - self.mean) * (-self.log_std).exp()
+            terms.append(normal_log_prob(deviations, self.log_std))
         return sum(terms[1:], terms[0])
 
     def entropy(self) -> Tensor:
+        if not self.mean.shape[-1]:
+            return cast(Tensor, self._discrete_entropy())
         return self._discrete_entropy() + (self.log_std + 0.5 + _LOG_SQRT_TAU).sum(-1)
 
     def relaxed_sample(self, noisy: bool = True) -> tuple[Tensor, Tensor]:
@@ -49,14 +56,18 @@ class ActionDistribution:
         noise = torch.randn_like(self.mean) * noisy
         x = self.mean + self.log_std.exp() * noise
         log_slope = 2 * (math.log(2) - x - softplus(-2 * x))  # log(1 - tanh² x), stably
-        entropy = self._discrete_entropy() - self._normal_log_prob(noise) + log_slope.sum(-1)
+        entropy = (
+            self._discrete_entropy() - normal_log_prob(noise, self.log_std) + log_slope.sum(-1)
+        )
         return torch.cat([*map(_gumbel_softmax, self.log_probs), x.tanh()], -1), entropy
 
     def _discrete_entropy(self) -> Tensor | int:
         return sum(-(log_p.exp() * log_p).sum(-1) for log_p in self.log_probs)
 
-    def _normal_log_prob(self, deviations: Tensor) -> Tensor:
-        return -(0.5 * deviations.square() + self.log_std + _LOG_SQRT_TAU).sum(-1)
+
+def normal_log_prob(deviations: Array, log_std: Array) -> Array:
+    """``[..., size]`` to ``[...]``, where ``deviations`` is ``(x - mean) / std``."""
+    return -(0.5 * deviations**2 + log_std + _LOG_SQRT_TAU).sum(-1)
 
 
 def _gumbel_softmax(log_probs: Tensor) -> Tensor:

@@ -1,14 +1,20 @@
 """A GRU over a team's sequences: a compiled kernel on the CPU, and plain PyTorch elsewhere."""
 
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.autograd.function import once_differentiable
 
-from marl.ops import gru_kernel
+from marl.ops import gru_kernel, step_kernels
+from marl.ops.second_core import both
+
+T = TypeVar("T")
+
+ROWS_WORTH_SPLITTING = 1000
 
 
 class GRUWeights(NamedTuple):
@@ -34,7 +40,9 @@ def gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
         return plain_gru(x, h0, advance, weights)
     if torch.is_grad_enabled() and any(t.requires_grad for t in (x, h0, *weights)):
         return _CompiledGRU.apply(x, h0, advance, *weights)
-    return _run_forward(x, h0, advance, weights, tape_rows=0)[0]
+    if x.shape[1] == 1:
+        return _run_step(x, h0, advance, weights)
+    return _run_forward(x, h0, advance, weights, taped=False)[0]
 
 
 def plain_gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
@@ -85,32 +93,67 @@ def _torch_gru(x: Tensor, h0: Tensor, weights: list[Tensor]) -> Tensor:
 
 
 def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.detach().numpy())
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def _shares(advance: Tensor) -> list[slice]:
+    """The episodes, halved for two cores. One core takes the same halves, so that sums agree."""
+    half = len(advance) // 2
+    splits = half and advance.numel() >= ROWS_WORTH_SPLITTING
+    return [slice(half), slice(half, None)] if splits else [slice(None)]
+
+
+def _on_each(job: Callable[[int], T], count: int) -> Sequence[T]:
+    return both(lambda: job(0), lambda: job(1)) if count == 2 else [job(0)]
+
+
+def _run_step(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
+    lanes = step_kernels.to_lanes(_array(x[:, 0]), len(weights.weight_ih), 0)
+    lanes = step_kernels.gru(lanes, *map(_array, (h0, advance[:, 0], *weights)))
+    return torch.from_numpy(step_kernels.from_lanes(lanes, *h0.shape[:2]))
 
 
 def _run_forward(
-    x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights, tape_rows: int
-) -> tuple[Tensor, Tensor]:
-    size = h0.shape[-1]
-    out, tape = x.new_empty(*x.shape[:3], size), x.new_empty(tape_rows, 4 * size)
+    x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights, taped: bool
+) -> tuple[Tensor, Sequence[Tensor]]:
+    """The states, and what the backward pass needs of each share."""
+    size, shares = h0.shape[-1], _shares(advance)
+    out = x.new_empty(*x.shape[:3], size)
     w_ih, w_hh, b_ih, b_hh = weights
-    arguments = (x, h0, advance, w_ih.mT, w_hh.mT, b_ih, b_hh, out, tape)
-    gru_kernel.forward(*map(_array, arguments))
-    return out, tape
+    *rows, states = map(_array, (x, h0, advance, out))
+    arrays = [_array(w) for w in (w_ih.mT.contiguous(), w_hh.mT.contiguous(), b_ih, b_hh)]
+
+    def run(i: int) -> Tensor:
+        own = [array[shares[i]] for array in rows]
+        tape = x.new_empty(np.count_nonzero(own[2]) * taped, 4 * size)
+        gru_kernel.forward(*own, *arrays, states[shares[i]], tape.numpy())
+        return tape
+
+    return out, _on_each(run, len(shares))
 
 
 class _CompiledGRU(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, h0: Tensor, advance: Tensor, *weights: Tensor) -> Tensor:
-        out, tape = _run_forward(x, h0, advance, GRUWeights(*weights), int(advance.sum()))
-        ctx.save_for_backward(x, h0, advance, out, tape, *weights)
+        out, tapes = _run_forward(x, h0, advance, GRUWeights(*weights), taped=True)
+        ctx.save_for_backward(x, h0, advance, out, *weights, *tapes)
         return out
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        x, h0, advance, out, tape, *weights = ctx.saved_tensors
-        d_x, d_h0, *d_weights = (t.new_zeros(t.shape) for t in (x, h0, *weights))
-        arguments = (d_out, x, h0, advance, *weights[:2], out, tape, d_x, d_h0, *d_weights)
-        gru_kernel.backward(*map(_array, arguments))
+        x, h0, advance, out, *rest = ctx.saved_tensors
+        weights, tapes, shares = rest[:4], rest[4:], _shares(advance)
+        d_x, d_h0 = x.new_zeros(x.shape), h0.new_zeros(h0.shape)
+        rows = [_array(t) for t in (d_out, x, h0, advance, out, d_x, d_h0)]
+
+        def run(i: int) -> list[Tensor]:
+            d_weights = [w.new_zeros(w.shape) for w in weights]
+            others = map(_array, (tapes[i], *weights[:2], *d_weights))
+            gru_kernel.backward(*(array[shares[i]] for array in rows), *others)
+            return d_weights
+
+        d_weights, *more = _on_each(run, len(shares))
+        for other in more:
+            torch._foreach_add_(d_weights, other)
         return d_x, d_h0, None, *d_weights

@@ -10,11 +10,11 @@ from marl.core.compiled import compiled
 from marl.ops.matmul import add_product
 
 F32 = np.float32
-_FAST = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
+FAST = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
 
 
-@compiled(inline="always", **_FAST)
-def _tanh(x: F32) -> F32:
+@compiled(inline="always", **FAST)
+def tanh(x: F32) -> F32:
     """tanh(x) = 2t / (1 + t²), where t = tanh(x / 2) = p / q by Lambert's continued fraction.
 
     The error is that of float32 rounding, and unlike libm's tanh it vectorises.
@@ -28,24 +28,24 @@ def _tanh(x: F32) -> F32:
     return F32(2) * p * q / (p * p + q * q)
 
 
-@compiled(inline="always", **_FAST)
-def _sigmoid(x: F32) -> F32:
-    return F32(0.5) + F32(0.5) * _tanh(F32(0.5) * x)
+@compiled(inline="always", **FAST)
+def sigmoid(x: F32) -> F32:
+    return F32(0.5) + F32(0.5) * tanh(F32(0.5) * x)
 
 
-@compiled(inline="always", **_FAST)
+@compiled(inline="always", **FAST)
 def _copy(source: np.ndarray, target: np.ndarray) -> None:
     for j in range(len(source)):
         target[j] = source[j]
 
 
-@compiled(inline="always", **_FAST)
+@compiled(inline="always", **FAST)
 def _add(source: np.ndarray, target: np.ndarray) -> None:
     for j in range(len(source)):
         target[j] += source[j]
 
 
-@compiled(**_FAST)
+@compiled(**FAST)
 def _advancing(advance: np.ndarray, t: int, first: int, width: int, found: np.ndarray) -> int:
     """List in ``found`` the (episode, agent) pairs of one set of weights that advance at t."""
     count = 0
@@ -57,7 +57,7 @@ def _advancing(advance: np.ndarray, t: int, first: int, width: int, found: np.nd
     return count
 
 
-@compiled(**_FAST)
+@compiled(**FAST)
 def forward(
     x: np.ndarray,  # [B, T, A, F]
     h0: np.ndarray,  # [B, A, H]
@@ -96,30 +96,30 @@ def forward(
                 gates = tape[taped + i] if len(tape) else scratch
                 gi, gh, h = from_input[i], from_hidden[i], before[i]
                 for j in range(2 * size):
-                    gates[j] = _sigmoid(gi[j] + gh[j])
+                    gates[j] = sigmoid(gi[j] + gh[j])
                 r, z, n = gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size]
                 gi_n, gh_n = gi[2 * size :], gh[2 * size :]
                 _copy(gh_n, gates[3 * size :])
                 for j in range(size):
-                    n[j] = _tanh(gi_n[j] + r[j] * gh_n[j])
+                    n[j] = tanh(gi_n[j] + r[j] * gh_n[j])
                 after = out[found[i, 0], t, found[i, 1]]
                 for j in range(size):
                     after[j] = n[j] + z[j] * (h[j] - n[j])
             taped += count
 
 
-@compiled(**_FAST)
+@compiled(**FAST)
 def backward(
     d_out: np.ndarray,  # [B, T, A, H]
     x: np.ndarray,
     h0: np.ndarray,
     advance: np.ndarray,
+    out: np.ndarray,
+    d_x: np.ndarray,  # every d_ array from here on starts at zero, and receives a gradient
+    d_h: np.ndarray,
+    tape: np.ndarray,
     w_ih: np.ndarray,  # [G, 3H, F], as torch keeps it
     w_hh: np.ndarray,  # [G, 3H, H]
-    out: np.ndarray,
-    tape: np.ndarray,
-    d_x: np.ndarray,  # this and the rest start at zero and receive the gradients
-    d_h: np.ndarray,
     d_w_ih: np.ndarray,
     d_w_hh: np.ndarray,
     d_b_ih: np.ndarray,

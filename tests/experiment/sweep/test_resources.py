@@ -4,8 +4,8 @@ import sys
 import pytest
 import torch
 
-from marl.experiment.sweep import resources
-from marl.experiment.sweep.resources import cpu_quotas, given_cores, share_of, visible_gpus
+from marl.core.cores import cpu_quotas, given_cores
+from marl.experiment.sweep.resources import share_of, visible_gpus
 
 
 @pytest.mark.parametrize(
@@ -37,7 +37,7 @@ def test_quotas_of_control_groups(tmp_path, membership, files, quotas):
 )
 def test_the_tightest_limit_holds(monkeypatch, quota, slurm, cores):
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))
-    monkeypatch.setattr(resources, "cpu_quotas", lambda: [quota])
+    monkeypatch.setattr("marl.core.cores.cpu_quotas", lambda: [quota])
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", slurm)
     monkeypatch.setenv("SLURM_CPUS_ON_NODE", "64")
     assert given_cores() == cores

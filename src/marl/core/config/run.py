@@ -94,7 +94,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
 
     use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
     n_threads: int = setting(
-        doc="CPU threads for torch. Small networks gain nothing from more.",
+        doc="CPU threads for torch. At 1, which suits small networks, updates use a second core.",
         at_least=1,
         at_most=1024,
     )

@@ -1,7 +1,5 @@
 """Copies of a ``TeamEnv``, spread over worker processes."""
 
-import os
-import sys
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from functools import partial
@@ -10,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.core.cores import given_cores
 from marl.core.specs import EnvSpec
 from marl.envs.batched import TeamBatch
 from marl.envs.board import Board
@@ -31,7 +30,7 @@ class WorkerBatch(TeamBatch):
         n_workers: int | None = None,
         timeout: float | None = None,
     ) -> None:
-        shares = np.array_split(np.arange(n_copies), min(n_workers or _usable_cores(), n_copies))
+        shares = np.array_split(np.arange(n_copies), min(n_workers or given_cores(), n_copies))
         self.workers: list[Worker] = []
         self._slots: dict[Worker, list[int]] = {}
         with ExitStack() as opened:
@@ -112,9 +111,3 @@ class _Share:
 
     def close(self) -> None:
         self._resources.close()
-
-
-def _usable_cores() -> int:
-    if sys.platform == "linux":
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1

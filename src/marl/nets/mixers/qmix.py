@@ -9,6 +9,7 @@ from marl.core.specs import EnvSpec
 from marl.nets.encoders import EncoderSettings, StateEncoder
 from marl.nets.layers import Linear, mlp
 from marl.nets.mixers.base import Mixer, MixerContext
+from marl.ops.masked import without_padding
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ class QMixer(Mixer):
         self.V = mlp([size, width, 1])
 
     def forward(self, utilities: Tensor, context: MixerContext) -> Tensor:
-        state = self.state(context.batch)
+        batch = context.batch
+        return without_padding(self._mix, batch["filled"][..., 0], utilities, self.state(batch))[0]
+
+    def _mix(self, utilities: Tensor, state: Tensor) -> tuple[Tensor]:
         w1 = self.hyper_w_1(state).abs().unflatten(-1, (utilities.shape[-1], -1))
         hidden = nn.functional.elu((utilities[..., None] * w1).sum(-2) + self.hyper_b_1(state))
-        return (hidden * self.hyper_w_final(state).abs()).sum(-1, keepdim=True) + self.V(state)
+        return ((hidden * self.hyper_w_final(state).abs()).sum(-1, keepdim=True) + self.V(state),)

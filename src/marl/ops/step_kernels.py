@@ -1,0 +1,128 @@
+"""Layers for acting: one row of each team, with no gradients, compiled for the CPU.
+
+Values lie as ``[G, features, lanes]``, with a lane for each agent that uses the set of weights G.
+So the few inputs are transposed and not the many weights, which are read where torch keeps them.
+"""
+
+import numpy as np
+
+from marl.core.compiled import compiled
+from marl.ops.gru_kernel import F32, FAST, sigmoid, tanh
+from marl.ops.matmul import add_product
+
+
+@compiled(**FAST)
+def to_lanes(x: np.ndarray, n_sets: int, n_ids: int) -> np.ndarray:
+    """``[R, A, F]`` to ``[G, F + n_ids, lanes]``. The ids are one-hot, or none."""
+    n_rows, n_agents, size = x.shape
+    width = n_agents // n_sets
+    count = n_rows * width
+    lanes = np.zeros((n_sets, size + n_ids, 4 if count <= 4 else count + -count % 8), F32)
+    for row in range(n_rows):
+        for a in range(n_agents):
+            own = lanes[a // width, :, row * width + a % width]
+            for j in range(size):
+                own[j] = x[row, a, j]
+            if n_ids:
+                own[size + a] = 1
+    return lanes
+
+
+@compiled(**FAST)
+def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
+    """``[G, F, lanes]`` to ``[R, 1, A, F]``."""
+    width, size = n_agents // len(lanes), lanes.shape[1]
+    x = np.empty((n_rows, 1, n_agents, size), F32)
+    for row in range(n_rows):
+        for a in range(n_agents):
+            own = lanes[a // width, :, row * width + a % width]
+            for j in range(size):
+                x[row, 0, a, j] = own[j]
+    return x
+
+
+@compiled(**FAST)
+def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool) -> np.ndarray:
+    """``weight`` is ``[G, outputs, inputs]`` and ``bias`` ``[G, outputs]``."""
+    out = np.empty((len(x), bias.shape[1], x.shape[2]), F32)
+    for g in range(len(x)):
+        for j in range(bias.shape[1]):
+            for lane in range(x.shape[2]):
+                out[g, j, lane] = bias[g, j]
+        add_product(weight[g], x[g], out[g])
+    if relu:
+        flat = out.reshape(-1)
+        for j in range(len(flat)):
+            flat[j] = F32(0) if flat[j] < 0 else flat[j]
+    return out
+
+
+@compiled(**FAST)
+def gru(
+    x: np.ndarray,
+    hidden: np.ndarray,  # [R, A, H]
+    advance: np.ndarray,  # [R, A] bool
+    w_ih: np.ndarray,  # [G, 3H, F]
+    w_hh: np.ndarray,  # [G, 3H, H]
+    b_ih: np.ndarray,  # [G, 3H]
+    b_hh: np.ndarray,  # [G, 3H]
+) -> np.ndarray:
+    """The next state, in lanes. ``marl.ops.gru.gru`` has the equations."""
+    before = to_lanes(hidden, len(x), 0)
+    from_input, from_hidden = linear(x, w_ih, b_ih, False), linear(before, w_hh, b_hh, False)
+    after = np.empty_like(before)
+    for g in range(len(x)):
+        gi, gh = from_input[g].reshape(3, -1), from_hidden[g].reshape(3, -1)
+        for gate in range(2):
+            opened, recurrent = gi[gate], gh[gate]
+            for j in range(len(opened)):
+                opened[j] = sigmoid(opened[j] + recurrent[j])
+        r, z, gi_n, gh_n = gi[0], gi[1], gi[2], gh[2]
+        h, new = before[g].reshape(-1), after[g].reshape(-1)
+        for j in range(len(h)):
+            n = tanh(gi_n[j] + r[j] * gh_n[j])
+            new[j] = n + z[j] * (h[j] - n)
+    width = advance.shape[1] // len(x)
+    for row in range(len(advance)):
+        for a in range(advance.shape[1]):
+            if not advance[row, a]:
+                for j in range(hidden.shape[2]):
+                    after[a // width, j, row * width + a % width] = hidden[row, a, j]
+    return after
+
+
+@compiled()
+def choose(
+    logits: np.ndarray, noise: np.ndarray, available: np.ndarray, bounds: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each branch's best available ``logits + noise``, and the log-probability of them all.
+
+    The three are ``[R, A, choices]``; branch i lies between ``bounds`` i and i + 1. As in
+    ``ActionDistribution``, a branch with nothing available is uniform. It takes choice 0.
+    """
+    n_rows, n_agents, _ = available.shape
+    chosen = np.zeros((n_rows, n_agents, len(bounds) - 1), np.int64)
+    log_probs = np.zeros((n_rows, n_agents), F32)
+    for row in range(n_rows):
+        for a in range(n_agents):
+            for branch in range(len(bounds) - 1):
+                start, stop = bounds[branch], bounds[branch + 1]
+                best, best_score, top = -1, -np.inf, -np.inf
+                for u in range(start, stop):
+                    if available[row, a, u]:
+                        score, top = (
+                            logits[row, a, u] + noise[row, a, u],
+                            max(top, logits[row, a, u]),
+                        )
+                        if best < 0 or score > best_score:
+                            best, best_score = u, score
+                if best < 0:
+                    log_probs[row, a] -= np.log(stop - start)
+                    continue
+                total = 0.0
+                for u in range(start, stop):
+                    if available[row, a, u]:
+                        total += np.exp(logits[row, a, u] - top)
+                chosen[row, a, branch] = best - start
+                log_probs[row, a] += logits[row, a, best] - top - np.log(total)
+    return chosen, log_probs

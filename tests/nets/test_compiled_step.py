@@ -1,0 +1,89 @@
+"""The compiled acting step, and packed rows, give what the plain networks give."""
+
+import copy
+
+import numpy as np
+import pytest
+import torch
+
+from marl.nets.agents import AgentContext, AgentSizes, RNNAgent, RNNSettings
+from marl.nets.compiled_step import CompiledStep
+from marl.nets.extras import Extras
+from marl.nets.layers import mlp
+from marl.ops import step_kernels
+from marl.ops.distributions import ActionDistribution
+from marl.ops.masked import without_padding
+
+
+def agent_with_ids(use_rnn=True, copies=1, kind=RNNAgent):
+    torch.manual_seed(0)
+    return kind(RNNSettings(13, use_rnn), AgentSizes(3, 7 + 3, 5, copies))
+
+
+def assert_same_as_forward(agent, step, n_rows=4):
+    x, hidden = torch.randn(n_rows, 3, 7), torch.randn(n_rows, 3, agent.n_memory)
+    acts = torch.rand(n_rows, 1, 3) < 0.7
+    with_ids = torch.cat([x, torch.eye(3).expand(n_rows, 3, 3)], -1)[:, None]
+    plain = agent(with_ids, hidden, AgentContext(acts, acts, Extras()))
+    torch.testing.assert_close(step(x.numpy(), hidden, acts[:, 0].numpy()), plain)
+
+
+@pytest.mark.parametrize("use_rnn", [True, False])
+@pytest.mark.parametrize("copies", [1, 3])
+@pytest.mark.parametrize("n_rows", [1, 11])
+@pytest.mark.parametrize("deep", [False, True])
+def test_it_equals_forward(use_rnn, copies, n_rows, deep):
+    agent = agent_with_ids(use_rnn, copies)
+    if deep:
+        agent.fc2 = mlp([13, 9, 5], copies)
+    assert_same_as_forward(agent, CompiledStep.of(agent, 3), n_rows)
+
+
+def test_it_follows_training_and_a_copy_follows_its_own_weights():
+    agent = agent_with_ids()
+    step = CompiledStep.of(agent, 3)
+    assert_same_as_forward(agent, step)
+    twin = copy.deepcopy((agent, step))
+    with torch.no_grad():
+        agent.fc1.weight += 1
+        twin[0].rnn.weight_hh -= 1
+    assert_same_as_forward(agent, step)
+    assert_same_as_forward(*twin)
+
+
+def test_an_agent_that_computes_anything_else_is_left_to_torch():
+    class Thinker(RNNAgent):
+        def think(self, x, memory, acts):
+            return super().think(2 * x, memory, acts)
+
+    squashed = agent_with_ids()
+    squashed.fc2 = torch.nn.Sequential(squashed.fc2, torch.nn.Tanh())
+    assert CompiledStep.of(agent_with_ids(kind=Thinker), 3) is None
+    assert CompiledStep.of(squashed, 3) is None
+
+
+def test_choices_have_the_log_probabilities_that_training_computes():
+    torch.manual_seed(0)
+    logits, available = 5 * torch.randn(40, 3, 6), torch.rand(40, 3, 6) < 0.5
+    noise = np.random.default_rng(0).gumbel(size=logits.shape)
+    chosen, log_probs = step_kernels.choose(
+        logits.numpy(), noise, available.numpy(), np.array([0, 2, 6])
+    )
+    scores = np.where(available, logits.numpy() + noise, -np.inf)
+    assert (chosen == np.stack([scores[..., :2].argmax(-1), scores[..., 2:].argmax(-1)], -1)).all()
+    nothing = logits[..., :0]
+    policy = ActionDistribution(logits, available, (2, 4), nothing, nothing)
+    expected = policy.log_prob(torch.from_numpy(chosen), nothing)
+    np.testing.assert_allclose(log_probs, expected, atol=1e-5)
+
+
+def test_packed_rows_give_the_same_values_and_gradients_and_skip_the_padding():
+    net, x = mlp([4, 8, 2], copies=3), torch.randn(3, 6, 3, 4, requires_grad=True)
+    real, seen = torch.arange(6) < torch.tensor([[6], [1], [2]]), []
+    (packed,) = without_padding(lambda rows: seen.append(rows.shape[:2]) or (net(rows),), real, x)
+    plain = net(x) * real[..., None, None]
+    results = [
+        (y, *torch.autograd.grad(y.square().sum(), (x, *net.parameters()))) for y in (packed, plain)
+    ]
+    torch.testing.assert_close(*results)
+    assert seen == [(1, 9)]
