@@ -1,5 +1,6 @@
 """On real runs: trained, trained on, and evaluated."""
 
+import json
 import shlex
 import shutil
 
@@ -42,7 +43,8 @@ def test_a_resumed_run_has_the_curve_of_an_unbroken_one(results, tmp_path):
 
 def test_it_lists_checkpoints_wherever_the_folder_is_moved(results, tmp_path, capsys):
     moved = shutil.copytree(results, tmp_path / "moved")
-    (manifest,) = moved.glob("models/*/0/checkpoint.json")
+    token = json.loads((moved / "sacred/1/info.json").read_text())["token"]
+    manifest = moved / "models" / token / "0/checkpoint.json"
     manifest.write_text("{")
     lines = [line.split() for line in show(capsys, 1, moved).splitlines()]
     start = lines.index(["Checkpoints"])

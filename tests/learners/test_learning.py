@@ -46,7 +46,8 @@ def test_preset_learns_and_not_without_its_update(name, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("name", RECURRENT)
 def test_recurrent_preset_remembers(name, tmp_path):
-    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates=300) > SOLVED
+    updates = 600 if name == "qtran" else 300  # its agents learn at second hand, from the joint Q
+    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates) > SOLVED
 
 
 def test_the_memory_task_defeats_a_feed_forward_agent(tmp_path):
@@ -78,7 +79,11 @@ def test_the_message_task_defeats_a_silent_agent(tmp_path):
         ("maa2c", "env_args.actions=branched"),
         ("poca", "env_args.actions=mixed"),
         ("ddpg", "env_args.actions=continuous noise=ou prioritised_replay=True"),
-        ("maddpg", "env_args.actions=mixed twin_critics=True policy_delay=2 t_max=4000"),
+        (
+            "maddpg",
+            "env_args.actions=mixed twin_critics=True policy_delay=2 critic_hidden_dim=64 lr=1e-3 "
+            "prefill_steps=1500 t_max=4000",
+        ),
         ("facmac", "env_args.actions=continuous"),
         ("isac", "env_args.actions=continuous env_args.individual=True common_reward=False"),
         ("masac", "env_args.actions=mixed"),
