@@ -7,9 +7,11 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.artifacts.pymarl import saved_config
+from marl.core.batch import EpisodeBatch
 from marl.core.collection import Demand
 from marl.core.config import presets, resolve
+from marl.core.scheme import team_layout
 from marl.experiment.build import build
 from marl.experiment.folders import RunFolders
 from marl.experiment.run import execute
@@ -21,9 +23,7 @@ QUIET = "seed=1 use_cuda=False use_tensorboard=False"
 
 
 def configure(words):
-    return resolve(
-        shlex.split(words), lambda c: find_checkpoint(c.checkpoint_path, c.load_step).config
-    )
+    return resolve(shlex.split(words), saved_config)
 
 
 @contextmanager
@@ -38,6 +38,12 @@ def collect(parts, n_episodes):
     while len(episodes) < n_episodes:
         episodes += parts.runner.collect(Demand(n_episodes - len(episodes)), 0).episodes
     return episodes[:n_episodes]
+
+
+def batch_of(parts, n_episodes):
+    layout = team_layout(parts.runner.spec, parts.runner.settings.rewards.common_reward)
+    layout = layout.extended(parts.learner.mac.extra_scheme())
+    return EpisodeBatch.from_episodes(layout, collect(parts, n_episodes))
 
 
 class Run:

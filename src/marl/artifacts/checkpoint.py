@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from marl.core.stateful import State
 
 FORMAT = 1
 MANIFEST = "checkpoint.json"
+PYMARL_AGENT = "agent.th"
 PartName = Literal["learner", "loop", "experience"]
 
 
@@ -107,9 +109,13 @@ def find_checkpoint(path: Path, load_step: int | Literal["best"] = 0) -> Checkpo
         return Checkpoint.at(path)
     folders = step_folders(path)
     if not any((folder / MANIFEST).exists() for folder in folders):
-        example = next(path.glob(f"*/*/{MANIFEST}"), None) or next(
-            path.glob(f"models/*/*/{MANIFEST}"), None
-        )
+        if any((folder / PYMARL_AGENT).exists() for folder in (path, *folders)):
+            raise CheckpointError(
+                f"{path} is PyMARL's, and holds no settings. Make a checkpoint of it with: "
+                f"marl with config=... env=... checkpoint_path={path} t_max=0"
+            )
+        below = product(("*/*", "models/*/*"), (MANIFEST, PYMARL_AGENT))
+        example = next((file for where in below for file in path.glob("/".join(where))), None)
         hint = f" Name one run's folder, such as {example.parents[1]}." if example else ""
         raise CheckpointError(f"There is no checkpoint in {path}.{hint}")
     if load_step == "best":

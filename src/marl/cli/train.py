@@ -14,11 +14,12 @@ from sacred import SETTINGS, Experiment
 
 import marl
 from marl.artifacts.checkpoint import find_checkpoint
+from marl.artifacts.pymarl import find_pymarl_models, saved_config
 from marl.cli import COMMANDS, EXIT_ERROR
 from marl.cli.observer import RunFolderObserver, mongo_observer, take_turns
 from marl.cli.program import program_words
 from marl.core.config import Config, resolve
-from marl.core.config.run import CheckpointChoice
+from marl.core.config.pymarl import split_flags
 from marl.core.errors import ConfigError, MarlError, nearest
 from marl.experiment.folders import RunFolders, require_writable
 from marl.experiment.logger import SacredSink
@@ -27,6 +28,7 @@ DESCRIPTION = """Train or evaluate a team of agents:
 
   {program} with config=qmix env=unity [key=value ...] [env_args.key=value ...]
   {program} with checkpoint_path=results/models/<token> evaluate=True
+  {program} --config=qmix --env-config=gymma with env_args.key=...   (as in PyMARL)
 
 Other commands, each with a --help of its own:
 {commands}"""
@@ -36,8 +38,9 @@ def main(argv: list[str]) -> int:
     SETTINGS.CAPTURE_MODE = "sys"  # "fd" pipes the output through other processes, and is flaky
     experiment = _experiment(lambda run: _train(config, run))
     _, usage, grammar = experiment.get_usage(Path(program_words()[-1]).name)
+    words, chosen = split_flags(argv)
     try:
-        options = docopt(grammar, argv, default_help=False)
+        options = docopt(grammar, words, default_help=False)
     except DocoptExit:
         raise ConfigError(_misuse(argv)) from None
     if not argv or options["help"] or options["--help"]:
@@ -51,7 +54,7 @@ def main(argv: list[str]) -> int:
             f"'{command}' is not a command.{nearest(command, [*commands, *COMMANDS])}"
         )
 
-    config = resolve(options["UPDATE"], _saved_config)
+    config = resolve([*chosen, *options["UPDATE"]], saved_config)
     experiment.path = config.settings.name
     experiment.add_config(config.values)
     if command == "train":
@@ -108,7 +111,10 @@ def _meta(config: Config) -> dict[str, Any]:
     settings = config.settings
     meta: dict[str, Any] = {"version": marl.__version__, "task": settings.task}
     if path := settings.checkpoint_path:
-        meta["checkpoint_step"] = find_checkpoint(path, settings.load_step).t_env
+        step = settings.load_step
+        meta["checkpoint_step"] = (
+            find_pymarl_models(path, step) or find_checkpoint(path, step)
+        ).t_env
     return {"marl": meta}
 
 
@@ -135,11 +141,6 @@ def _run(
     finally:
         signal.signal(signal.SIGTERM, previous)
     return 0
-
-
-def _saved_config(choice: CheckpointChoice) -> dict[str, Any]:
-    assert choice.checkpoint_path
-    return find_checkpoint(choice.checkpoint_path, choice.load_step).config
 
 
 def _misuse(argv: list[str]) -> str:

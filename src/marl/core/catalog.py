@@ -46,6 +46,7 @@ AGENTS = Registry(
         "rnn": "marl.nets.agents:RNNAgent",
         "tarmac": "marl.nets.communication:CommunicatingAgent",
     },
+    adapter="marl.nets.pymarl:PyMARLAgent",
 )
 MIXERS = Registry(
     "mixers",
@@ -54,6 +55,7 @@ MIXERS = Registry(
         "qplex": "marl.nets.mixers.qplex:QPlexMixer",
         "vdn": "marl.nets.mixers.vdn:VDNMixer",
     },
+    adapter="marl.nets.pymarl:PyMARLMixer",
 )
 CRITICS = Registry(
     "critics",

@@ -29,11 +29,13 @@ def import_object(path: str) -> Any:
 class Registry:
     """Components of one kind. None is imported until it is asked for.
 
-    Other packages add names under the entry-point group ``marl.<group>``.
+    Other packages add names under the entry-point group ``marl.<group>``. ``adapter`` is the
+    import path of the component that stands in for a class written for PyMARL.
     """
 
-    def __init__(self, group: str, built_in: Mapping[str, str]) -> None:
+    def __init__(self, group: str, built_in: Mapping[str, str], adapter: str | None = None) -> None:
         self.group = group
+        self.adapter = adapter
         self.built_in = dict(built_in)
 
     def names(self) -> list[str]:

@@ -169,6 +169,10 @@ class Loop:
         store.save(t_env, self._test_return_now(), parts)
         self._saved = progress
 
+    def skip_to(self, t_env: int) -> None:
+        """Go on from a step of which only the weights are known."""
+        self.clock.t_env = self._attended = t_env
+
     def load_for_testing(self, checkpoint: Checkpoint) -> None:
         with checkpoint.fitting():
             self.learner.mac.load_state_dict(checkpoint.read("learner")["mac"])

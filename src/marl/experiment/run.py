@@ -8,6 +8,7 @@ from pathlib import Path
 
 from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
 from marl.artifacts.live_view import LiveView
+from marl.artifacts.pymarl import PyMARLModels, find_pymarl_models
 from marl.artifacts.replays import Replays
 from marl.artifacts.store import CheckpointStore
 from marl.artifacts.window import NoDisplayError
@@ -18,9 +19,12 @@ from marl.experiment.display import Display
 from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
+from marl.experiment.pymarl_weights import NETWORKS, load_pymarl
 from marl.experiment.wandb_sink import WandbSink
 from marl.experiment.weights import load_critic, load_weights
 from marl.runners.base import Spectator
+
+Source = Checkpoint | PyMARLModels
 
 
 def execute(
@@ -39,7 +43,8 @@ def execute(
             display.say(line)
         if settings.use_wandb and not settings.evaluate:
             logger.sinks.append(WandbSink(config, folders))
-        checkpoint = _find(settings.checkpoint_path, settings)
+        start = _find(settings.checkpoint_path, settings)
+        checkpoint = start if isinstance(start, Checkpoint) else None
         weights, critic = _find(settings.init_from, settings), _find(settings.critic_from, settings)
         spectators = _spectators(config, folders, display, cleanup)
         parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs, spectators))
@@ -52,13 +57,7 @@ def execute(
             spec = parts.runner.spec
             store = CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
         loop = Loop(config, parts, logger, display, store)
-        if weights:
-            display.say(load_weights(parts.learner, weights))
-        if critic:
-            display.say(load_critic(parts.learner, critic))
-        if checkpoint:
-            display.say(f"Loading {shown(checkpoint.path)}")
-            (loop.load_for_testing if settings.evaluate else loop.resume)(checkpoint)
+        _load(loop, start, weights, critic)
         if settings.evaluate:
             display.say(f"{settings.test_nepisode} test episodes:\n{display.table(loop.test())}")
             return logger.latest
@@ -102,8 +101,28 @@ def _spectators(
     return spectators
 
 
-def _find(path: Path | None, settings: RunSettings) -> Checkpoint | None:
-    return find_checkpoint(path, settings.load_step) if path else None
+def _find(path: Path | None, settings: RunSettings) -> Source | None:
+    step = settings.load_step
+    return (find_pymarl_models(path, step) or find_checkpoint(path, step)) if path else None
+
+
+def _load(loop: Loop, start: Source | None, weights: Source | None, critic: Source | None) -> None:
+    """From ``checkpoint_path``, ``init_from`` and ``critic_from``."""
+    learner, values, say = loop.learner, loop.config.values, loop.display.say
+    if isinstance(weights, PyMARLModels):
+        say(load_pymarl(learner, weights, values, ["agent"], optional=["mixer", "critic"]))
+    elif weights:
+        say(load_weights(learner, weights))
+    if isinstance(critic, PyMARLModels):
+        say(load_pymarl(learner, critic, values, ["critic"]))
+    elif critic:
+        say(load_critic(learner, critic))
+    if isinstance(start, PyMARLModels):
+        say(load_pymarl(learner, start, values, ["agent"] if loop.settings.evaluate else NETWORKS))
+        loop.skip_to(start.t_env)
+    elif start:
+        say(f"Loading {shown(start.path)}")
+        (loop.load_for_testing if loop.settings.evaluate else loop.resume)(start)
 
 
 def _closing_summary(

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from marl.core.catalog import ENVIRONMENTS
+from marl.core.config import pymarl
 from marl.core.config.sources import Entry, Layer, from_file, merge
 from marl.core.errors import ConfigError, nearest
 from marl.core.paths import slug
@@ -16,6 +17,7 @@ UNSHARED_SUFFIX = "_ns"
 class Preset(NamedTuple):
     layer: Layer
     shipped_as: str | None  # its name among the shipped presets; None for a user's own file
+    defaults: Layer = {}  # noqa: RUF012 - what a file of PyMARL's expects beneath it
 
 
 def shipped(*parts: str) -> Path:
@@ -82,8 +84,11 @@ def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ())
     if path.resolve() in above:
         raise ConfigError(f"{path} extends itself, through 'extends' {choice.origin}.")
 
-    layer = from_file(path, by_user=not is_shipped)
+    layer = from_file(path, by_user=False) if is_shipped else pymarl.read_file(path, by_user=True)
     parent = layer.pop("extends", None)
-    inherited = _load(kind, parent, path.parent, (*above, path.resolve())).layer if parent else {}
+    base = Preset({}, None)
+    if parent:
+        base = _load(kind, parent, path.parent, (*above, path.resolve()))
     named = {"name": Entry(path.stem, choice.origin, by_user=False)} if kind == "algs" else {}
-    return Preset(merge(inherited, named, layer), stem if is_shipped else None)
+    beneath = base.defaults or pymarl.defaults_under(layer, path)
+    return Preset(merge(base.layer, named, layer), stem if is_shipped else None, beneath)

@@ -1,13 +1,14 @@
 """Filling settings dataclasses from merged entries."""
 
 from collections.abc import Iterator
-from dataclasses import MISSING, Field, fields, is_dataclass
+from dataclasses import MISSING, Field, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast, get_origin, get_type_hints
 
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
 from marl.core.config.coerce import check_limits, coerce, is_nothing
+from marl.core.config.plain_modules import PlainModule, is_plain_module, names_used_by
 from marl.core.config.sources import CHECKPOINT, Entry, Layer, Raw, flatten, nest, parse_inline
 from marl.core.errors import ConfigError, SettingError, nearest
 from marl.core.settings import KeyInfo, Part, settings_class
@@ -45,8 +46,8 @@ def keys_of(settings: type, prefix: str = "") -> tuple[Key, ...]:
     """The fields of a settings class, groups included as they stand."""
     kinds = get_type_hints(settings)
     return tuple(
-        Key(prefix + field.name, field, kinds[field.name], field.metadata.get("key", KeyInfo()))
-        for field in fields(settings)
+        Key(prefix + own.name, own, kinds[own.name], own.metadata.get("key", KeyInfo()))
+        for own in fields(settings)
     )
 
 
@@ -86,10 +87,10 @@ class Reader:
                 continue  # a heading with nothing but comments under it
             if entry.origin == CHECKPOINT:
                 continue  # it served a component that this run has replaced
-            if not others or name.startswith(ENV_PREFIX) or name not in _component_keys():
+            if not others or name.startswith(ENV_PREFIX) or name not in component_keys():
                 raise ConfigError(f"Unknown key '{name}', set {entry.origin}.{_hint(name, in_use)}")
             if entry.by_user:
-                notices.append(f"'{name}', set {entry.origin}, has no effect in this run.")
+                notices.append(no_effect(name, entry))
         return notices
 
     def located(self, name: str, problem: str) -> ConfigError:
@@ -103,11 +104,33 @@ class Reader:
             yield key
             if key.info.registry and (chosen := self._choose(key)):
                 yield from self._keys_in_use(settings_class(chosen[1]), _prefix_under(key))
+                if key.info.registry.adapter and is_plain_module(chosen[1]):
+                    yield from self._args_of(chosen[1])
+
+    def _args_of(self, component: type) -> Iterator[Key]:
+        """The keys that a class written for PyMARL may read: ours, and any others that are set."""
+        names = names_used_by(component)
+        for name in sorted(names | {"hidden_dim"} if "rnn_hidden_dim" in names else names):
+            keys = [key for key in component_keys().get(name, []) if not key.info.registry]
+            if keys and all(key.default == keys[0].default for key in keys):
+                yield keys[0]
+            elif name in self.entries:
+                yield Key(name, field(), Any, KeyInfo())
+
+    def _read_plain_module(self, component: type) -> PlainModule:
+        args = {key.name: self._value(key, key.kind) for key in self._args_of(component)}
+        self.values = {name: _plain(value) for name, value in args.items()} | self.values
+        if "hidden_dim" in args:
+            args.setdefault("rnn_hidden_dim", args["hidden_dim"])
+        return PlainModule(component, args)
 
     def _read_key(self, key: Key) -> Any:
         if key.info.registry:
             chosen = self._choose(key)
             self.values[key.name] = chosen and chosen[0]
+            if chosen and (adapter := key.info.registry.adapter) and is_plain_module(chosen[1]):
+                settings = self._read_plain_module(chosen[1])
+                return Part(chosen[0], key.info.registry.load(adapter), settings)
             return chosen and Part(
                 *chosen, self.read(settings_class(chosen[1]), _prefix_under(key))
             )
@@ -165,16 +188,19 @@ def _prefix_under(key: Key) -> str:
     return ENV_PREFIX if key.info.registry is ENVIRONMENTS else ""
 
 
+def no_effect(name: str, entry: Entry) -> str:
+    return f"'{name}', set {entry.origin}, has no effect in this run."
+
+
 @cache
-def _component_keys() -> set[str]:
-    """The flat keys of every built-in component. This imports them all."""
-    return {
-        key.name
-        for registry in REGISTRIES
-        if registry is not ENVIRONMENTS
-        for name in registry.built_in
-        for key in flat_keys_of(settings_class(registry.load(name)))
-    }
+def component_keys() -> dict[str, list[Key]]:
+    """The flat keys of every built-in component, by name. This imports them all."""
+    found: dict[str, list[Key]] = {}
+    for registry in REGISTRIES:
+        for name in registry.built_in if registry is not ENVIRONMENTS else ():
+            for key in flat_keys_of(settings_class(registry.load(name))):
+                found.setdefault(key.name, []).append(key)
+    return found
 
 
 def _hint(name: str, in_use: list[Key]) -> str:

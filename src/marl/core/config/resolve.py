@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from marl.core.config import presets
+from marl.core.config import presets, pymarl
 from marl.core.config.coerce import coerce, is_nothing
 from marl.core.config.reader import ENV_PREFIX, Reader
 from marl.core.config.run import CheckpointChoice, EnvChoice, RunSettings
@@ -21,8 +21,8 @@ from marl.core.config.sources import (
 from marl.core.errors import ConfigError
 from marl.core.settings import Part
 
-SavedConfig = Callable[[CheckpointChoice], Mapping[str, Any]]
-"""Reads the configuration that a checkpoint holds."""
+SavedConfig = Callable[[CheckpointChoice], Mapping[str, Any] | None]
+"""Reads the configuration that a checkpoint holds; PyMARL's hold none."""
 
 _CHOICES = ("mac", "learner", "mixer", "critic_type")
 # These say what one invocation was asked to do, so a checkpoint does not hand them on.
@@ -55,7 +55,8 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     given = dict(given)
     choice = given.pop("config", None)
     algorithm = presets.load_algorithm(choice) if choice else presets.Preset({}, None)
-    defaults = presets.defaults()
+    their_defaults = algorithm.defaults or pymarl.defaults_under(given)
+    defaults = merge(presets.defaults(), their_defaults)
     env_choice = given.pop("env", None) or algorithm.layer.get("env")
     algorithm.layer.pop("env", None)
     environment = presets.load_environment(env_choice) if env_choice else presets.Preset({}, None)
@@ -63,14 +64,16 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
 
     notices = []
     checkpoint = Reader(entries).read(CheckpointChoice)
-    if checkpoint.checkpoint_path and saved_config:
-        saved = _inherit(saved_config(checkpoint), environment, algorithm)
-        entries = merge(defaults, saved, given)
+    loads = bool(checkpoint.checkpoint_path and saved_config)
+    if loads and saved_config and (saved := saved_config(checkpoint)):
+        entries = merge(defaults, _inherit(saved, environment, algorithm), given)
     else:
-        _require_choices(entries, algorithm_chosen=bool(choice) or "learner" in given)
-        Reader(entries).check_names(RunSettings)  # a typo explains more than what it leads to
-        if algorithm.shipped_as and environment.shipped_as:
-            task = Reader(entries).read(EnvChoice).task
+        why = "A checkpoint of PyMARL's holds no settings. " if loads else ""
+        _require_choices(entries, bool(choice) or "learner" in given, why)
+        untuned = Reader(pymarl.translate(entries, their_defaults)[0])
+        untuned.check_names(RunSettings)  # a typo explains more than what it leads to
+        if algorithm.shipped_as and environment.shipped_as and not loads:
+            task = untuned.read(EnvChoice).task
             tuned = presets.tuned(task, algorithm.shipped_as)
             entries = merge(entries, tuned, given)
             if changed := [f"{key}={e.value}" for key, e in tuned.items() if key not in given]:
@@ -78,8 +81,9 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
 
     if "seed" not in entries or is_nothing(entries["seed"].value):
         entries["seed"] = Entry(secrets.randbelow(10**9), "at random")
+    entries, translated = pymarl.translate(entries, their_defaults)
     reader = Reader(entries)
-    notices += reader.check_names(RunSettings)
+    notices += translated + reader.check_names(RunSettings)
     settings = reader.read(RunSettings)
     return Config(settings, {"env_args": {}} | nest(reader.values.items()), tuple(notices))
 
@@ -89,20 +93,20 @@ def resolve_env(assignments: Iterable[str]) -> Part[Any]:
     given = from_assignments(assignments)
     _require_choices(given, algorithm_chosen=True)
     from_preset = _env_keys(presets.load_environment(given.pop("env")).layer)
-    reader = Reader(merge(from_preset, given))
+    reader = Reader(pymarl.translate(merge(from_preset, given))[0])
     reader.check_names(EnvChoice, others=False)
     return reader.read(EnvChoice).env
 
 
-def _require_choices(entries: Layer, algorithm_chosen: bool) -> None:
+def _require_choices(entries: Layer, algorithm_chosen: bool, why: str = "") -> None:
     if not algorithm_chosen:
         names = ", ".join(presets.preset_names("algs"))
         raise ConfigError(
-            f"Choose an algorithm, as in: with config=qmix env=unity. We have {names}."
+            f"{why}Choose an algorithm, as in: with config=qmix env=unity. We have {names}."
         )
     if "env" not in entries:
         names = ", ".join(presets.preset_names("envs"))
-        raise ConfigError(f"Choose an environment, as in: with env=unity. We have {names}.")
+        raise ConfigError(f"{why}Choose an environment, as in: with env=unity. We have {names}.")
 
 
 def _env_keys(layer: Layer) -> Layer:

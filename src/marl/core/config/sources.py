@@ -87,7 +87,8 @@ def from_assignments(assignments: Iterable[str]) -> Layer:
     return merge(*layers)
 
 
-def from_file(path: Path, by_user: bool = True) -> Layer:
+def from_file(path: Path, by_user: bool = True, allow_repeats: bool = False) -> Layer:
+    """With ``allow_repeats``, a key may stand twice if its value is the same."""
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -100,7 +101,7 @@ def from_file(path: Path, by_user: bool = True) -> Layer:
         raise ConfigError(f"{path} must hold lines of the form 'key: value'.")
     return {
         key: Entry(value, f"in {path}, line {line}", by_user)
-        for key, value, line in _Walk(str(path)).leaves(root)
+        for key, value, line in _Walk(str(path), allow_repeats).leaves(root)
     }
 
 
@@ -128,8 +129,9 @@ def _compose(content: bytes, source: str) -> yaml.Node | None:
 class _Walk:
     """One pass over a document, bounded because aliases can make a small file expand forever."""
 
-    def __init__(self, source: str) -> None:
+    def __init__(self, source: str, allow_repeats: bool = False) -> None:
         self.source = source
+        self.allow_repeats = allow_repeats
         self.n_values = 0
 
     def leaves(
@@ -157,7 +159,8 @@ class _Walk:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
                 raise ConfigError(f"{self.source}, line {line}: a key must be a name.")
-            if key.value in found:
+            may_repeat = self.allow_repeats and isinstance(child, yaml.ScalarNode)
+            if key.value in found and not (may_repeat and found[key.value][0].value == child.value):
                 raise ConfigError(
                     f"{self.source} gives '{key.value}' twice, "
                     f"on lines {found[key.value][1]} and {line}."

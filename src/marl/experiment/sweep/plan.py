@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.artifacts.pymarl import saved_config
 from marl.core.config.coerce import is_nothing
 from marl.core.config.resolve import Config, resolve_layer
-from marl.core.config.run import CheckpointChoice
 from marl.core.config.sources import Entry, Layer, merge
 from marl.core.errors import ConfigError, MarlError
 from marl.core.paths import slug
@@ -49,15 +48,10 @@ def _resolve(fixed: Layer, point: Layer) -> Config:
     if "seed" not in given or is_nothing(given["seed"].value):  # a drawn one could never be resumed
         given["seed"] = Entry(1, "by the sweep")
     try:
-        return resolve_layer(given, _saved_config)
+        return resolve_layer(given, saved_config)
     except MarlError as error:
         where = f"\nThat is in the trial {_title(point)}." if point else ""
         raise ConfigError(f"{error}{where} No trial was started.") from error
-
-
-def _saved_config(choice: CheckpointChoice) -> dict[str, Any]:
-    assert choice.checkpoint_path
-    return find_checkpoint(choice.checkpoint_path, choice.load_step).config
 
 
 def _title(point: Layer) -> str:
