@@ -27,7 +27,7 @@ def test_running_moments_equal_those_of_all_unmasked_values():
 def test_observations_are_standardised_by_the_living_only():
     standardiser = VectorStandardiser(Sensor("obs", (1,)))
     obs = np.array([[[2], [0]], [[6], [0]], [[99], [99]]], np.float32)
-    standardiser.observe(Episode({"obs": obs, "alive": np.array([[1, 0], [1, 0], [1, 1]], bool)}))
+    standardiser.observe([Episode({"obs": obs, "alive": np.array([[1, 0], [1, 0], [1, 1]], bool)})])
     assert standardiser(torch.tensor([8.0])).item() == pytest.approx(2, abs=1e-3)
 
 

@@ -1,7 +1,7 @@
 """The learner's interface."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -77,11 +77,10 @@ class Learner(ABC):
             for module in self._trained_modules:
                 module.training = False
 
-    def observe(self, episodes: Iterable[Episode]) -> None:
+    def observe(self, episodes: Sequence[Episode]) -> None:
         """Show newly collected episodes to every normaliser."""
-        for episode in episodes:
-            for observer in self._observers:
-                observer.observe(episode)
+        for observer in self._observers if episodes else ():
+            observer.observe(episodes)
 
     @classmethod
     def check_pairing(cls, run: RunSettings) -> None:

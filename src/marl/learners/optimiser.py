@@ -1,5 +1,6 @@
 """One gradient step: backward, clip, check and update."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from marl.core.errors import DivergedError
 from marl.core.settings import setting
 from marl.core.stateful import State
+from marl.ops import descent
 
 
 @dataclass(frozen=True)
@@ -39,20 +41,7 @@ class Optimiser:
         self.settings = settings
         trained = nn.ModuleList(module for module in modules if module is not None)
         self.parameters = [p for p in trained.parameters() if p.requires_grad]
-        self._torch: torch.optim.Optimizer
-        if settings.optimizer == "adam":
-            self._torch = torch.optim.Adam(
-                self.parameters, settings.lr, weight_decay=settings.weight_decay, fused=True
-            )
-        else:
-            self._torch = torch.optim.RMSprop(
-                self.parameters,
-                settings.lr,
-                settings.optim_alpha,
-                settings.optim_eps,
-                settings.weight_decay,
-                foreach=True,
-            )
+        self._moments: dict[int, descent.Moments] = {}  # by position, from its first gradient on
 
     def step(self, losses: Mapping[str, Tensor]) -> Tensor:
         """Descend the sum of ``losses``. Returns the gradient's norm before clipping.
@@ -61,19 +50,48 @@ class Optimiser:
         """
         for parameter in self.parameters:
             parameter.grad = None
-        torch.stack(list(losses.values())).sum().backward(inputs=self.parameters)
-        norm = nn.utils.clip_grad_norm_(self.parameters, self.settings.grad_norm_clip, foreach=True)
-        if not norm.isfinite():
+        first, *others = losses.values()
+        sum(others, first).backward(inputs=self.parameters)
+        grads = {i: p.grad for i, p in enumerate(self.parameters) if p.grad is not None}
+        norm = torch.stack(torch._foreach_norm(list(grads.values()) or [torch.zeros(())])).norm()
+        if not math.isfinite(length := float(norm)):
             named = [f"'{name}'" for name, loss in losses.items() if not loss.isfinite()]
             what = named[0] if named else f"the gradient of '{next(iter(losses))}'"
             raise DivergedError(f"Training diverged: {what} is not finite.")
-        self._torch.step()
+        if grads:
+            self._descend(grads, self.settings.grad_norm_clip / (length + 1e-6))
         return norm
 
+    @torch.no_grad()
+    def _descend(self, by_position: dict[int, Tensor], room: float) -> None:
+        settings, grads = self.settings, list(by_position.values())
+        if room < 1:
+            torch._foreach_mul_(grads, room)
+        weights: list[Tensor] = [self.parameters[i] for i in by_position]
+        moments = [self._moments.setdefault(i, {}) for i in by_position]
+        common = weights, grads, moments, settings.lr, settings.weight_decay
+        if settings.optimizer == "adam":
+            descent.adam(*common)
+        else:
+            descent.rmsprop(*common, settings.optim_alpha, settings.optim_eps)
+
     def state_dict(self) -> State:
-        return {"kind": self.settings.optimizer, "state": self._torch.state_dict()["state"]}
+        return {"kind": self.settings.optimizer, "state": self._moments}
 
     def load_state_dict(self, state: State) -> None:
         """Only the running moments are loaded: the learning rate is this run's own."""
-        if state["kind"] == self.settings.optimizer:
-            self._torch.load_state_dict(self._torch.state_dict() | {"state": state["state"]})
+        if state["kind"] != self.settings.optimizer:
+            return
+        self._moments = {}
+        for i, saved in state["state"].items():
+            # The fused step checks no shape, and walks all its arrays in the weight's own order.
+            shapes = {x.shape for name, x in saved.items() if name != "step"}
+            if not 0 <= i < len(self.parameters) or shapes != {self.parameters[i].shape}:
+                raise ValueError("the optimiser's moments are those of another network")
+            weight = self.parameters[i]
+            self._moments[i] = {
+                name: (weight.new_empty(()) if name == "step" else torch.empty_like(weight)).copy_(
+                    x
+                )
+                for name, x in saved.items()
+            }

@@ -1,5 +1,6 @@
 """From a batch's rewards and a network's values to what those values should be."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -9,7 +10,7 @@ from marl.core.batch import EpisodeBatch
 from marl.core.episode import Episode
 from marl.core.rewards import RewardSettings
 from marl.core.settings import group, setting
-from marl.nets.moments import Observer, RunningMoments
+from marl.nets.moments import Observer, RunningMoments, steps_of
 from marl.ops.returns import lambda_returns, n_step_returns
 
 
@@ -41,9 +42,9 @@ class Returns(Observer):
         self.reward_moments = RunningMoments(size) if settings.standardise_rewards else None
         self.return_moments = RunningMoments(size) if settings.standardise_returns else None
 
-    def observe(self, episode: Episode) -> None:
+    def observe(self, episodes: Sequence[Episode]) -> None:
         if self.reward_moments:
-            self.reward_moments.update(torch.from_numpy(episode.rows["reward"][:-1]))
+            self.reward_moments.update(torch.from_numpy(steps_of(episodes, "reward")))
 
     def rewards(self, batch: EpisodeBatch) -> Tensor:
         """``[B, T - 1, 1 or A]``."""

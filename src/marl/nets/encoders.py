@@ -11,7 +11,7 @@ from marl.core.episode import Episode
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec, Sensor
 from marl.nets.layers import mlp
-from marl.nets.moments import Observer, RunningMoments
+from marl.nets.moments import Observer, RunningMoments, steps_of
 from marl.ops.masked import masked_logits
 
 STANDARD_LIMIT = 10.0  # deviations; a feature that has never varied must not explode when it does
@@ -37,10 +37,10 @@ class VectorStandardiser(Observer):
         self.name = sensor.name
         self.moments = RunningMoments(sensor.shape[0])
 
-    def observe(self, episode: Episode) -> None:
-        readings = episode.rows[self.name][:-1]
+    def observe(self, episodes: Sequence[Episode]) -> None:
+        readings = steps_of(episodes, self.name)
         if readings.ndim == 3:  # one per agent, and the dead read zero
-            readings = readings[episode.rows["alive"][:-1]]
+            readings = readings[steps_of(episodes, "alive")]
         self.moments.update(torch.from_numpy(readings))
 
     def forward(self, x: Tensor) -> Tensor:

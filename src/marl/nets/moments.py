@@ -1,7 +1,9 @@
 """Running means and variances, kept in the ``state_dict``."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -18,7 +20,12 @@ class Observer(nn.Module, ABC):
     """
 
     @abstractmethod
-    def observe(self, episode: Episode) -> None: ...
+    def observe(self, episodes: Sequence[Episode]) -> None: ...
+
+
+def steps_of(episodes: Sequence[Episode], field: str) -> np.ndarray:
+    """``[steps, ...]``. An episode's last row is no step, and may be the next fragment's first."""
+    return np.concatenate([episode.rows[field][:-1] for episode in episodes])
 
 
 class RunningMoments(nn.Module):

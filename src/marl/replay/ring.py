@@ -1,6 +1,7 @@
 """A first-in, first-out store of rows that grows only as far as it is filled."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import torch
@@ -30,7 +31,10 @@ class Ring:
         if needed > self.capacity:
             self._grow(int(needed * GROWTH))
         for name, store in self._data.items():
-            self._write(store, self.capacity, self.stop, torch.from_numpy(rows[name]))
+            if store.is_cpu and store.dtype != torch.bfloat16:  # NumPy is quicker at a few rows
+                self._write(store.numpy(), self.capacity, self.stop, rows[name])
+            else:
+                self._write(store, self.capacity, self.stop, torch.from_numpy(rows[name]))
         self.stop += count
 
     def gather(self, numbers: np.ndarray, real: np.ndarray | bool = True) -> dict[str, Tensor]:
@@ -74,7 +78,7 @@ class Ring:
         return store
 
     @staticmethod
-    def _write(store: Tensor, capacity: int, number: int, rows: Tensor) -> None:
+    def _write(store: Any, capacity: int, number: int, rows: Tensor | np.ndarray) -> None:
         first = number % max(capacity, 1)
         before_wrap = min(len(rows), capacity - first)
         if before_wrap == len(rows):
