@@ -1,6 +1,6 @@
 # The runs behind docs/results.md: marl sweep benchmarks/scores/games.yaml
 with:
-  local_results_path: results/scores
+  local_results_path: results/scores/games
   use_cuda: False
   env: matrix
 cases:

@@ -1,6 +1,6 @@
 # The runs behind docs/results.md: marl sweep benchmarks/scores/spread.yaml
 with:
-  local_results_path: results/scores
+  local_results_path: results/scores/spread
   use_cuda: False
   env: pettingzoo
   env_args.key: mpe2.simple_spread_v4

@@ -1,6 +1,6 @@
 # The runs behind docs/results.md: marl sweep benchmarks/scores/tasks.yaml
 with:
-  local_results_path: results/scores
+  local_results_path: results/scores/tasks
   use_cuda: False
 cases:
   - {config: rode, env: skirmish, env_args.map_name: 2s3z}

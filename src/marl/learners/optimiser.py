@@ -89,9 +89,5 @@ class Optimiser:
             if not 0 <= i < len(self.parameters) or shapes != {self.parameters[i].shape}:
                 raise ValueError("the optimiser's moments are those of another network")
             weight = self.parameters[i]
-            self._moments[i] = {
-                name: (weight.new_empty(()) if name == "step" else torch.empty_like(weight)).copy_(
-                    x
-                )
-                for name, x in saved.items()
-            }
+            means = {k: torch.empty_like(weight).copy_(x) for k, x in saved.items() if k != "step"}
+            self._moments[i] = {"step": saved["step"].to(weight.device, copy=True), **means}

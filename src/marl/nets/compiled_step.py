@@ -29,7 +29,7 @@ class CompiledStep:
         if not isinstance(agent, RNNAgent) or kind.forward is not RNNAgent.forward:
             return None
         layers = [type(layer) for layer in (agent.fc1, agent.rnn, *_head(agent))]
-        usual = [Linear, GRU if agent.n_memory else Linear, Linear]
+        usual: list[type] = [Linear, GRU if agent.n_memory else Linear, Linear]
         usual += [nn.ReLU, Linear] * (len(layers) // 2 - 1)
         thinks_as_usual = kind.think is RNNAgent.think  # type: ignore[attr-defined]
         return cls(agent, n_ids) if thinks_as_usual and layers == usual else None
@@ -38,20 +38,20 @@ class CompiledStep:
         """``x`` ``[R, A, F]``, without the ids; ``hidden`` ``[R, A, H]``; ``acts`` ``[R, A]``."""
         first, second, *head, last = self._views()
         lanes = step_kernels.to_lanes(x, self._n_sets, self._n_ids)
-        lanes = step_kernels.linear(lanes, *first, True)
+        lanes = step_kernels.linear(lanes, True, *first)
         if self._recurrent:
             lanes = step_kernels.gru(lanes, _plain(hidden.numpy()), _plain(acts), *second)
         else:
-            lanes = step_kernels.linear(lanes, *second, True)
+            lanes = step_kernels.linear(lanes, True, *second)
         features = step_kernels.from_lanes(lanes, *acts.shape)
         for weights in head:
-            lanes = step_kernels.linear(lanes, *weights, True)
-        outputs = step_kernels.from_lanes(step_kernels.linear(lanes, *last, False), *acts.shape)
+            lanes = step_kernels.linear(lanes, True, *weights)
+        outputs = step_kernels.from_lanes(step_kernels.linear(lanes, False, *last), *acts.shape)
         memory = torch.from_numpy(features[:, 0]) if self._recurrent else hidden
         return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), memory)
 
     def _views(self) -> list[list[np.ndarray]]:
-        """Training and loading write weights in place. Only copying or moving a network moves them."""
+        """Training and loading write weights in place; copying a network moves them."""
         addresses = [parameter.data_ptr() for parameter in self._parameters]
         if addresses != self._addresses:
             self._addresses, self._weights = addresses, [list(_sets(x)) for x in self._layers]

@@ -120,13 +120,13 @@ def _run_forward(
     size, shares = h0.shape[-1], _shares(advance)
     out = x.new_empty(*x.shape[:3], size)
     w_ih, w_hh, b_ih, b_hh = weights
-    *rows, states = map(_array, (x, h0, advance, out))
+    rows = [_array(t) for t in (x, h0, advance, out)]
     arrays = [_array(w) for w in (w_ih.mT.contiguous(), w_hh.mT.contiguous(), b_ih, b_hh)]
 
     def run(i: int) -> Tensor:
-        own = [array[shares[i]] for array in rows]
-        tape = x.new_empty(np.count_nonzero(own[2]) * taped, 4 * size)
-        gru_kernel.forward(*own, *arrays, states[shares[i]], tape.numpy())
+        inputs, start, moves, states = (array[shares[i]] for array in rows)
+        tape = x.new_empty(int(moves.sum()) * taped, 4 * size)
+        gru_kernel.forward(inputs, start, moves, states, tape.numpy(), *arrays)
         return tape
 
     return out, _on_each(run, len(shares))

@@ -62,12 +62,12 @@ def forward(
     x: np.ndarray,  # [B, T, A, F]
     h0: np.ndarray,  # [B, A, H]
     advance: np.ndarray,  # [B, T, A] bool
+    out: np.ndarray,  # [B, T, A, H]
+    tape: np.ndarray,  # [advancing rows, 4H]: r, z, n and the recurrent part of n; or empty
     w_ih: np.ndarray,  # [G, F, 3H], transposed
     w_hh: np.ndarray,  # [G, H, 3H], transposed
     b_ih: np.ndarray,  # [G, 3H]
     b_hh: np.ndarray,  # [G, 3H]
-    out: np.ndarray,  # [B, T, A, H]
-    tape: np.ndarray,  # [advancing rows, 4H]: r, z, n and the recurrent part of n; or empty
 ) -> None:
     n_episodes, n_rows, n_agents, n_inputs = x.shape
     size, width = h0.shape[2], n_agents // len(w_ih)

@@ -15,7 +15,8 @@ import torch
 
 from marl.core.cores import given_cores
 
-A, B = TypeVar("A"), TypeVar("B")
+A = TypeVar("A")
+B = TypeVar("B")
 
 TRIAL_CALLS = 3  # the first ones also load kernels
 WORTHWHILE_SECONDS = 1e-3  # below this, passing Python's lock to and fro costs more than it gains

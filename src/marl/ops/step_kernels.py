@@ -42,7 +42,7 @@ def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
 
 
 @compiled(**FAST)
-def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool) -> np.ndarray:
+def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """``weight`` is ``[G, outputs, inputs]`` and ``bias`` ``[G, outputs]``."""
     out = np.empty((len(x), bias.shape[1], x.shape[2]), F32)
     for g in range(len(x)):
@@ -69,7 +69,7 @@ def gru(
 ) -> np.ndarray:
     """The next state, in lanes. ``marl.ops.gru.gru`` has the equations."""
     before = to_lanes(hidden, len(x), 0)
-    from_input, from_hidden = linear(x, w_ih, b_ih, False), linear(before, w_hh, b_hh, False)
+    from_input, from_hidden = linear(x, False, w_ih, b_ih), linear(before, False, w_hh, b_hh)
     after = np.empty_like(before)
     for g in range(len(x)):
         gi, gh = from_input[g].reshape(3, -1), from_hidden[g].reshape(3, -1)
