@@ -54,7 +54,8 @@ def main(argv: list[str]) -> int:
             f"'{command}' is not a command.{nearest(command, [*commands, *COMMANDS])}"
         )
 
-    config = resolve([*chosen, *options["UPDATE"]], saved_config)
+    options["UPDATE"] = [*chosen, *options["UPDATE"]]  # Sacred records them, for `marl show`
+    config = resolve(options["UPDATE"], saved_config)
     experiment.path = config.settings.name
     experiment.add_config(config.values)
     if command == "train":

@@ -134,7 +134,7 @@ def _closing_summary(
         f"{clock.episodes:,} episodes, {clock.updates:,} updates.",
         f"Final test return: {final:.4g} ({settings.test_nepisode} episodes).",
     ]
-    if clock.t_env and not clock.updates:
+    if clock.agent_steps and not clock.updates:
         lines.append(
             "Nothing was learned: too few episodes ended. Raise t_max, or lower batch_size."
         )

@@ -83,7 +83,7 @@ def write(tmp_path, monkeypatch):
     return write
 
 
-def test_their_command_line_trains(tmp_path, monkeypatch):
+def test_their_command_line_trains(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     words = (
         "--config=qmix --env-config gymma with env_args.key=lbforaging:Foraging-5x5-2p-1f-v3 "
@@ -93,6 +93,8 @@ def test_their_command_line_trains(tmp_path, monkeypatch):
     assert main(words.split()) == 0
     config = json.loads(Path("results/sacred/1/config.json").read_text(encoding="utf-8"))
     assert (config["mixer"], config["env"], config["hidden_dim"]) == ("qmix", "gym", 8)
+    assert main(["show", "results/sacred/1"]) == 0
+    assert "with config=qmix env=gymma env_args.key=" in capsys.readouterr().out
 
 
 def test_a_flag_without_its_value_is_named(capsys):

@@ -60,7 +60,10 @@ def test_every_preset_resolves_to_values_that_resolve_to_themselves(name, write)
         ("t_max=2e6", "t_max", 2_000_000),
         ("t_max=1_000_000", "t_max", 1_000_000),
         ("use_rnn=false", "use_rnn", False),
+        ("use_rnn=true", "use_rnn", True),
+        ("standardise_rewards=True", "standardise_rewards", True),
         ("mixer=None", "mixer", None),
+        ("mixer=~", "mixer", None),
         ("label=no", "label", "no"),
         ("label=007", "label", "007"),
         ("label=a=b", "label", "a=b"),
@@ -86,6 +89,17 @@ def test_files_as_saved(write, encoding, newline):
     write("내 설정/my alg.yaml", text.replace("\n", newline), encoding)
     from_file = configure("env=matrix 'config=내 설정/my alg.yaml'").values
     assert from_file == values("lr=0.0005 seed=3 label=실험")
+
+
+def test_a_file_may_be_named_from_the_home_folder(write, tmp_path, monkeypatch):
+    for name in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(name, str(tmp_path / "home"))
+    write("home/mine.yaml", "lr: 3\n")
+    assert values("config=~/mine.yaml")["lr"] == 3
+
+
+def test_a_file_in_a_legacy_encoding_is_named(write):
+    assert "Save it as UTF-8" in refusal(f"config={write('old.yaml', 'label: 실험', 'cp949')}")
 
 
 def test_an_empty_file_is_the_defaults(write):
