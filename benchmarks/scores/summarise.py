@@ -1,0 +1,133 @@
+"""Rewrites the tables of docs/results.md from the runs of the sweeps in this folder.
+
+    marl sweep benchmarks/scores/foraging.yaml
+    python benchmarks/scores/summarise.py foraging
+
+Needs the extras results and lbforaging.
+"""
+
+import re
+import sys
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from marl.artifacts.checkpoint import find_checkpoint
+from marl.core.config import resolve
+from marl.experiment.build import build
+from marl.experiment.display import Display
+from marl.experiment.logger import Logger
+from marl.experiment.loop import Loop
+from marl.results.comparison import finished_trials
+from marl.results.curves import Line, lines
+from marl.results.groups import Group, group_trials
+from marl.results.runs import find_runs
+from marl.results.statistics import bootstrap, mean
+from marl.results.tables import as_markdown
+from marl.results.trials import Trial, join_resumed
+
+PAGE = Path(__file__).parents[2] / "docs" / "results.md"
+RETURN, WINS = "test_return_mean", "test_battle_won_mean"
+FRESH_EPISODES = 200
+
+
+class Seeds(NamedTuple):
+    """One algorithm on one task."""
+
+    group: Group
+    trials: list[Trial]  # in the order of their seeds
+    metric: str
+
+    def curves(self) -> list[Line]:
+        return lines(trial.curves([self.metric])[self.metric] for trial in self.trials)
+
+
+def number(value: float) -> str:
+    return f"{value:.2f}" if abs(value) < 10 else f"{value:.1f}"
+
+
+def first(seeds: Seeds) -> str:
+    return " ".join(number(y[0]) for _, y in seeds.curves())
+
+
+def final(seeds: Seeds) -> str:
+    return " ".join(number(y[-1]) for _, y in seeds.curves())
+
+
+def final_mean(seeds: Seeds) -> str:
+    estimate = bootstrap(mean, [np.array([y[-1] for _, y in seeds.curves()])])
+    return "{} [{}, {}]".format(*(number(float(x)) for x in estimate))
+
+
+def best_of_mean(seeds: Seeds) -> str:
+    """Each seed's k-th test falls in the same interval, so none is interpolated."""
+    return f"{np.mean([y for _, y in seeds.curves()], axis=0).max():.3f}"
+
+
+def played_again(words: Callable[[Trial], str], seeds: Seeds) -> str:
+    scores = []
+    for trial in seeds.trials:
+        models = trial.last.path.parents[1] / "models" / str(trial.last.token)
+        typed = f"evaluate=True use_cuda=False test_nepisode={FRESH_EPISODES} {words(trial)}"
+        config = resolve(
+            [f"checkpoint_path={models}", *typed.split()],
+            lambda choice: find_checkpoint(choice.checkpoint_path, choice.load_step).config,
+        )
+        checkpoint = find_checkpoint(models, config.settings.load_step)
+        with build(config.settings, checkpoint) as parts:
+            loop = Loop(config, parts, Logger(), Display())
+            loop.load_for_testing(checkpoint)
+            scores.append(loop.test()[seeds.metric])
+    return " ".join(map(number, scores))
+
+
+def minutes(seeds: Seeds) -> str:
+    return f"{sum(run.seconds for trial in seeds.trials for run in trial.parts) / 60:.1f}"
+
+
+FINAL = {"Final test, by seed": final}
+INTERVAL = {"Mean [95% interval]": final_mean}
+COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
+    "foraging": {
+        "Best of the mean": best_of_mean,
+        **FINAL,
+        "Final, on lbforaging": partial(
+            played_again, lambda trial: f"env=gym env_args.key=lbforaging:{trial.last.task}"
+        ),
+    },
+    "tasks": {
+        "First test, by seed": first,
+        **FINAL,
+        "Best checkpoint, afresh": partial(played_again, lambda _: "load_step=best"),
+    },
+    "spread": {"First test, by seed": first, **FINAL},
+    "warehouse": {"Best of the mean": best_of_mean, **FINAL},
+    "games": FINAL,
+    "all-skirmish": FINAL | INTERVAL,
+    "all-spread": FINAL | INTERVAL,
+}
+
+
+def table(sweep: str) -> str:
+    grouping = group_trials(join_resumed(find_runs([Path("results/scores") / sweep])))
+    rows = [["Task", "Algorithm", "Steps", *COLUMNS[sweep], "Minutes"]]
+    for group, finished in finished_trials(grouping, RETURN, np.inf).items():
+        trials = sorted(finished, key=lambda trial: trial.last.settings["seed"])
+        seeds = Seeds(group, trials, WINS if trials[0].curves([WINS]) else RETURN)
+        cells = [column(seeds) for column in COLUMNS[sweep].values()]
+        steps = f"{group.settings['t_max']:,}"
+        rows.append([group.task, group.method, steps, *cells, minutes(seeds)])
+    if grouping.notes:
+        sys.exit("\n".join(grouping.notes))
+    return as_markdown(rows)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        text = PAGE.read_text(encoding="utf-8")
+        (place,) = re.finditer(rf"<!-- {name} -->\n(.*?)<!-- end -->", text, re.DOTALL)
+        start, stop = place.span(1)
+        PAGE.write_text(text[:start] + table(name) + text[stop:], encoding="utf-8")
