@@ -2,6 +2,7 @@ import multiprocessing
 import socket
 import subprocess
 import sys
+import threading
 import time
 from dataclasses import replace
 from math import inf
@@ -14,6 +15,7 @@ from marl.core.batch import EpisodeBatch
 from marl.core.collection import Demand
 from marl.core.errors import ConfigError, EnvError
 from marl.learners.feeds.replay import ReplayFeed
+from marl.runners.actors.body import ActorBody
 from marl.runners.actors.transports import InProcess
 from marl.runners.asynchronous import AsyncRunner
 from tests.runners.faulty import (
@@ -79,22 +81,33 @@ def test_an_environment_that_always_fails_ends_the_run_with_its_own_error(tmp_pa
     assert caplog.text.count("RuntimeError: the simulator fell over") == 1
 
 
-def test_the_queue_is_bounded_but_actors_play_on_during_a_test(in_threads, monkeypatch):
+def test_actors_play_on_during_a_test_unless_the_learner_is_behind(in_threads, monkeypatch):
     words = f"{LEARN} {FAULTY} runner=async n_actors=1 batch_size_run=1 queue_size=3"
+    gate, play = threading.Event(), ActorBody.play
+    monkeypatch.setattr(ActorBody, "play", lambda *order: gate.wait() and play(*order))
     with parts_of(words) as parts:
         runner, crew = parts.runner, parts.runner._crew
-        collect(parts, 1)
-        eventually(lambda: crew.queued_episodes == 3)
-        time.sleep(0.3)
-        assert crew.queued_episodes == 3
 
-        def slow_test(n_episodes, t_env):
-            eventually(lambda: crew.queued_episodes == 3 + n_episodes)
+        def queue_settles_at(n_episodes):
+            eventually(lambda: crew.queued_episodes >= n_episodes)
             time.sleep(0.3)
+            assert crew.queued_episodes == n_episodes
 
-        monkeypatch.setattr(runner._tester, "test", slow_test)
+        for _ in range(4):  # the learner waits for an episode each time
+            gate.clear()
+            while runner.collect(Demand(), 0).steps:
+                pass
+            gate.set()
+            collect(parts, 1)
+        queue_settles_at(3)
+        monkeypatch.setattr(runner._tester, "test", lambda *_: queue_settles_at(3 + 2))
+        runner.test(2, 0)
+
+        for _ in range(6):  # now it never does
+            eventually(lambda: crew.queued_episodes)
+            collect(parts, 1)
+        monkeypatch.setattr(runner._tester, "test", lambda *_: queue_settles_at(3))
         runner.test(10, 0)
-        assert crew.queued_episodes == 13
 
 
 def test_on_policy_rounds_are_played_by_the_present_weights_alone(in_threads):

@@ -87,6 +87,8 @@ class Crew:
         self._assigned: dict[Seat, Order] = {}
         self._queue: deque[Delivery] = deque()
         self._waiting: Counter[int] = Counter()  # by actor: its deliveries that hold episodes
+        self._starved = False  # the learner has found the queue empty since its last episode
+        self._awaited = 0  # deliveries of episodes that it has waited for since the last test
         self._error: BaseException | None = None
         self._threads: list[threading.Thread] = []
 
@@ -103,10 +105,14 @@ class Crew:
             if self._standing is None:
                 self._changed.notify_all()
             self._standing = order
+            self._starved |= not self._queue
             if not self._wait(lambda: bool(self._queue)):
                 return None
             delivery = self._queue.popleft()
-            self._waiting[delivery.actor] -= bool(delivery.collected.episodes)
+            if delivery.collected.episodes:
+                self._waiting[delivery.actor] -= 1
+                self._awaited += self._starved
+                self._starved = False
             self._changed.notify_all()
             return delivery
 
@@ -124,8 +130,14 @@ class Crew:
             return deliveries
 
     @contextmanager
-    def more_room(self, n_deliveries: int) -> Iterator[None]:
+    def more_room(self, at_most: int) -> Iterator[None]:
+        """While the learner is away, take as many more deliveries as it has lately waited for.
+
+        A learner that never waits would only be left with a backlog played by stale weights.
+        """
         with self._changed:
+            n_deliveries = min(at_most, self._awaited // max(len(self.seats), 1))
+            self._awaited = 0
             self._room += n_deliveries
             self._changed.notify_all()
         try:
