@@ -8,6 +8,7 @@ Each life is forked from this process, which has imported torch already.
 import io
 import json
 import multiprocessing
+import os
 import random
 import sys
 import tempfile
@@ -108,6 +109,7 @@ def trial(n_kills, folder):
 
 
 if __name__ == "__main__":
+    os.environ["OMP_NUM_THREADS"] = "1"  # a fork would not inherit the second core's thread
     with tempfile.TemporaryDirectory() as scratch, redirect_stdout(io.StringIO()):
         result = trial(int(sys.argv[1]), Path(scratch))
     print(json.dumps(result))

@@ -1,5 +1,6 @@
 """Keeping a pool busy until every trial has finished or failed."""
 
+import re
 import signal
 import time
 from pathlib import Path
@@ -11,6 +12,7 @@ from marl.experiment.sweep.resources import share_of
 from marl.experiment.sweep.trial import Trial
 
 POLL_SECONDS = 0.2
+_NAMES_AN_ERROR = re.compile(r"[\w.]*(Error|Exception)(:|$)")
 
 
 class Schedule:
@@ -85,4 +87,5 @@ def _cause(trial: Trial, ending: Ending) -> str:
         name = signal.Signals(-ending).name
         return f"ended by {name}." + (" Is the machine out of memory?" * (name == "SIGKILL"))
     lines = trial.folder.last_lines()
+    lines = [line for line in lines if _NAMES_AN_ERROR.match(line)] or lines  # advice may follow
     return lines[-1] if lines and ending in (1, 130) else f"exit status {ending}."
