@@ -43,7 +43,7 @@ def test_a_seed_in_a_file_gives_the_run_of_a_seed_on_the_command_line(tmp_path):
 
 TOGETHER = """
 import multiprocessing, sys
-import marl.cli.train, marl.experiment.run, torch._dynamo
+import marl.cli.train, marl.experiment.run
 forks = multiprocessing.get_context("fork")
 barrier = forks.Barrier(8)
 def run():
