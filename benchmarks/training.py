@@ -29,9 +29,10 @@ from marl.nets.agents import AgentSizes, RNNAgent, RNNSettings
 from marl.nets.critics.base import CriticInputs
 from marl.nets.critics.value import IndependentCritic, StateValueSettings, _StateValue
 from marl.nets.layers import GRU, Linear, mlp
+from marl.ops import second_core
 from marl.ops.matmul import add_product
 
-WARM_UP_SECONDS, SECONDS = 1.0, float(os.environ.get("SECONDS_EACH", 8))
+WARM_UP_SECONDS, SECONDS = 2.0, float(os.environ.get("SECONDS_EACH", 8))
 
 
 class CriticPerAgent(_StateValue):
@@ -60,8 +61,9 @@ class DeepCritic(CriticPerAgent):
 
 TASK = "Foraging-8x8-2p-2f-coop-v3"
 REAL, COMPILED = f"env=gym env_args.key=lbforaging:{TASK}", f"env=foraging env_args.key={TASK}"
-QMIX = "config=qmix hidden_dim=64 use_rnn=True batch_size=32 td_lambda=0 batch_size_run=8"
-MAPPO = "config=mappo hidden_dim=128 critic_hidden_dim=128 epochs=4"
+# By their parts and not by their presets, which would bring settings tuned for the task.
+QMIX = "learner=q_learner mixer=qmix hidden_dim=64 use_rnn=True batch_size=32 batch_size_run=8"
+MAPPO = "learner=actor_critic_learner mac=stochastic_mac hidden_dim=128 epochs=4"
 SMALL_MAPPO = (
     f"{MAPPO} use_rnn=False critic_type=__main__:CriticPerAgent batch_size=10 n_minibatches=1 "
     "q_nstep=5 standardise_rewards=True batch_size_run=10"
@@ -89,6 +91,7 @@ class Meter:
         self.seconds: Counter[str] = Counter()
         self.clock, self.began, self.first_step = loop.clock, None, 0
         self._warm_at: float | None = None
+        self._updates = 0
         runner: Any = parts.runner
         self._time(runner._train_env, "step")
         self._time(runner, "collect", before=self._tick)
@@ -108,14 +111,12 @@ class Meter:
 
     def _tick(self) -> None:
         """Both ends of the timing fall just after an update, so that it holds whole rounds."""
-        now, learned = time.perf_counter(), self.seconds["learn"]
-        just_updated, self._learned = learned != getattr(self, "_learned", 0), learned
-        if not just_updated:
+        if self.clock.updates == self._updates:
             return
+        now, self._updates = time.perf_counter(), self.clock.updates
         self._warm_at = self._warm_at or now + WARM_UP_SECONDS
         if self.began is None and now > self._warm_at:
-            self.began, self.first_step, self._learned = now, self.clock.t_env, 0
-            self.first_update, self.seconds = self.clock.updates, Counter()
+            self.began, self.first_step, self.seconds = now, self.clock.t_env, Counter()
         elif self.began and now > self.began + SECONDS:
             self.elapsed = now - self.began
             raise TimeIsUpError
@@ -124,6 +125,7 @@ class Meter:
 def flops_a_step(parts: Parts, loop: Loop) -> float:
     """Of the layers' products over a few more updates; a backward pass counts as two more."""
     total = 0
+    second_core.allow(False)  # so that one thread counts
 
     def count(layer: nn.Module, inputs: tuple[torch.Tensor, ...], _: Any) -> None:
         nonlocal total
@@ -134,13 +136,14 @@ def flops_a_step(parts: Parts, loop: Loop) -> float:
     for layer in nn.ModuleList(parts.learner.networks().values()).modules():
         if isinstance(layer, GRU | Linear):
             layer.register_forward_hook(count)
-    steps, updates, runner = 0, 0, parts.runner
+    steps, updates, runner, mac = 0, 0, parts.runner, parts.learner.mac
+    acting = 2 * mac.spec.n_agents * sum(p.numel() for p in mac.parameters())  # no hook sees it
     while updates < 2:
         collected = type(runner).collect(runner, parts.feed.demand(), loop.clock.t_env)
         parts.feed.store(collected)
         steps += collected.steps
         updates += len(list(parts.feed.updates(loop.clock)))
-    return total / steps
+    return total / steps + acting
 
 
 def multiply_rate() -> float:

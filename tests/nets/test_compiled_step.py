@@ -1,4 +1,4 @@
-"""The compiled acting step, and packed rows, give what the plain networks give."""
+"""The compiled acting step gives what the plain networks give."""
 
 import copy
 
@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 import torch
 
-from marl.nets.agents import AgentContext, AgentSizes, RNNAgent, RNNSettings
+from marl.nets.agents import AgentSizes, RNNAgent, RNNSettings
 from marl.nets.compiled_step import CompiledStep
-from marl.nets.extras import Extras
 from marl.nets.layers import mlp
 from marl.ops import step_kernels
 from marl.ops.distributions import ActionDistribution
-from marl.ops.masked import without_padding
 
 
 def agent_with_ids(use_rnn=True, copies=1, kind=RNNAgent):
@@ -24,7 +22,8 @@ def assert_same_as_forward(agent, step, n_rows=4):
     x, hidden = torch.randn(n_rows, 3, 7), torch.randn(n_rows, 3, agent.n_memory)
     acts = torch.rand(n_rows, 1, 3) < 0.7
     with_ids = torch.cat([x, torch.eye(3).expand(n_rows, 3, 3)], -1)[:, None]
-    plain = agent(with_ids, hidden, AgentContext(acts, acts, Extras()))
+    features, memory = agent.think(with_ids, hidden, acts)
+    plain = agent.fc2(features), features, memory
     torch.testing.assert_close(step(x.numpy(), hidden, acts[:, 0].numpy()), plain)
 
 
@@ -75,15 +74,3 @@ def test_choices_have_the_log_probabilities_that_training_computes():
     policy = ActionDistribution(logits, available, (2, 4), nothing, nothing)
     expected = policy.log_prob(torch.from_numpy(chosen), nothing)
     np.testing.assert_allclose(log_probs, expected, atol=1e-5)
-
-
-def test_packed_rows_give_the_same_values_and_gradients_and_skip_the_padding():
-    net, x = mlp([4, 8, 2], copies=3), torch.randn(3, 6, 3, 4, requires_grad=True)
-    real, seen = torch.arange(6) < torch.tensor([[6], [1], [2]]), []
-    (packed,) = without_padding(lambda rows: seen.append(rows.shape[:2]) or (net(rows),), real, x)
-    plain = net(x) * real[..., None, None]
-    results = [
-        (y, *torch.autograd.grad(y.square().sum(), (x, *net.parameters()))) for y in (packed, plain)
-    ]
-    torch.testing.assert_close(*results)
-    assert seen == [(1, 9)]

@@ -6,6 +6,8 @@ from hypothesis import strategies as st
 
 from marl import EpisodeBatch, OneHot, ReplayBuffer
 from marl.core.episode import Episode
+from marl.core.scheme import team_layout
+from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.replay.priorities import Priorities
 
 SCHEME = {
@@ -124,3 +126,18 @@ def test_priorities_follow_a_buffer_that_drops_and_grows(moves):
         known |= {item: item / 10_000 for item in items.tolist()}
         expected = [known.get(item, 1.0) for item in range(start, stop)]
         assert priorities.values() == pytest.approx(expected, abs=1e-5)
+
+
+def test_episodes_of_a_tenth_of_the_limit_take_under_a_fifth_of_pymarls_layout():
+    spec = EnvSpec(3, (Sensor("obs", (30,)),), ActionSpec((9,)), (Sensor("state", (48,)),))
+    layout, rng = team_layout(spec), np.random.default_rng(0)
+    buffer = ReplayBuffer(layout.scheme, layout.groups, 200, preprocess=layout.preprocess)
+    for length in rng.integers(80, 121, 600):
+        rows = {
+            k: torch.zeros(length + 1, *f.shape, dtype=f.dtype) for k, f in layout.fields.items()
+        }
+        buffer.insert(Episode({name: tensor.numpy() for name, tensor in rows.items()}))
+    allocated = sum(tensor.nbytes for tensor in buffer._rows._data.values())
+    # A row of theirs: state, obs, int32 masks, float one-hots, int64 actions, reward and two flags.
+    row = 4 * 48 + 3 * (4 * 30 + 4 * 9 + 4 * 9 + 8) + 4 + 1 + 8
+    assert allocated / (200 * 1001 * row) < 1 / 5

@@ -8,8 +8,9 @@ from torch import Tensor, nn
 
 from marl.core.settings import setting
 from marl.nets.extras import Extras
-from marl.nets.layers import GRU, Linear
-from marl.ops.masked import without_padding
+from marl.nets.layers import GRU, Linear, is_hooked, linear_layers, weights_of
+from marl.ops.agent_passes import FeedForwardPass, RecurrentPass
+from marl.ops.passes import kernels_serve, run_pass
 
 
 class AgentSizes(NamedTuple):
@@ -62,21 +63,31 @@ class RNNAgent(Agent):
         self.fc2 = Linear(width, sizes.n_outputs, sizes.copies)
 
     def forward(self, x: Tensor, memory: Tensor, context: AgentContext) -> AgentOutput:
-        if self.n_memory or x.shape[1] == 1:  # the GRU skips padding by itself
+        layers = self.usual_layers() if kernels_serve(x) else None
+        if not layers or self.fc1.copies > 1 or not x.numel():
             features, memory = self.think(x, memory, context.acts)
             return AgentOutput(self.fc2(features), features, memory)
+        # Rows at which nobody is alive are skipped, and their outputs are zero.
+        real = context.alive.any(-1, keepdim=True).expand_as(context.acts)
+        if not self.n_memory:
+            outputs, features = run_pass(FeedForwardPass, (x, real), weights_of(layers))
+            return AgentOutput(outputs, features, memory)
+        inputs = (x, real, memory, context.acts)
+        outputs, features = run_pass(RecurrentPass, inputs, weights_of(layers))
+        return AgentOutput(outputs, features, features[:, -1])
 
-        def feed_forward(rows: Tensor) -> tuple[Tensor, Tensor]:
-            features, _ = self.think(rows, memory, context.acts)
-            return self.fc2(features), features
-
-        outputs, features = without_padding(feed_forward, context.alive.any(-1), x)
-        return AgentOutput(outputs, features, memory)
+    def usual_layers(self) -> list[nn.Module] | None:
+        """All its layers, unless a subclass or a hook has made it more than kernels compute."""
+        core = [self.rnn] if type(self.rnn) is GRU else linear_layers(self.rnn)
+        ends = linear_layers(self.fc1, self.fc2)
+        if not (core and ends) or is_hooked(self.rnn) or type(self).think is not RNNAgent.think:
+            return None
+        return [ends[0], *core, *ends[1:]] if ends[0] is self.fc1 and core[0] is self.rnn else None
 
     def think(self, x: Tensor, memory: Tensor, acts: Tensor) -> tuple[Tensor, Tensor]:
         """The features, and the memory after the last row."""
-        x = self.fc1(x).relu_()
+        x = self.fc1(x).relu()
         if not self.n_memory:
-            return self.rnn(x).relu_(), memory
+            return self.rnn(x).relu(), memory
         features = self.rnn(x, memory, acts)
         return features, features[:, -1]

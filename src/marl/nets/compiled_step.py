@@ -8,16 +8,15 @@ import torch
 from torch import nn
 
 from marl.nets.agents import Agent, AgentOutput, RNNAgent
-from marl.nets.layers import GRU, Linear
+from marl.nets.layers import weights_of
 from marl.ops import step_kernels
 
 
 class CompiledStep:
     """Its twin is the agent's own ``forward`` with T = 1. It reads the live weights."""
 
-    def __init__(self, agent: RNNAgent, n_ids: int) -> None:
-        self._layers = [agent.fc1, agent.rnn, *_head(agent)[::2]]
-        self._parameters = [p for layer in self._layers for p in layer.parameters()]
+    def __init__(self, agent: RNNAgent, layers: list[nn.Module], n_ids: int) -> None:
+        self._layers, self._parameters = layers, weights_of(layers)
         self._n_sets, self._n_ids, self._recurrent = agent.fc1.copies, n_ids, bool(agent.n_memory)
         self._addresses: list[int] = []
         self._weights: list[list[np.ndarray]] = []
@@ -25,14 +24,10 @@ class CompiledStep:
     @classmethod
     def of(cls, agent: Agent, n_ids: int) -> Self | None:
         """None for an agent that computes anything else."""
-        kind = type(agent)
-        if not isinstance(agent, RNNAgent) or kind.forward is not RNNAgent.forward:
+        if not isinstance(agent, RNNAgent) or type(agent).forward is not RNNAgent.forward:
             return None
-        layers = [type(layer) for layer in (agent.fc1, agent.rnn, *_head(agent))]
-        usual: list[type] = [Linear, GRU if agent.n_memory else Linear, Linear]
-        usual += [nn.ReLU, Linear] * (len(layers) // 2 - 1)
-        thinks_as_usual = kind.think is RNNAgent.think  # type: ignore[attr-defined]
-        return cls(agent, n_ids) if thinks_as_usual and layers == usual else None
+        layers = agent.usual_layers()
+        return cls(agent, layers, n_ids) if layers else None
 
     def __call__(self, x: np.ndarray, hidden: torch.Tensor, acts: np.ndarray) -> AgentOutput:
         """``x`` ``[R, A, F]``, without the ids; ``hidden`` ``[R, A, H]``; ``acts`` ``[R, A]``."""
@@ -56,10 +51,6 @@ class CompiledStep:
         if addresses != self._addresses:
             self._addresses, self._weights = addresses, [list(_sets(x)) for x in self._layers]
         return self._weights
-
-
-def _head(agent: RNNAgent) -> list[nn.Module]:
-    return list(agent.fc2) if isinstance(agent.fc2, nn.Sequential) else [agent.fc2]
 
 
 def _sets(layer: nn.Module) -> Iterator[np.ndarray]:

@@ -5,6 +5,7 @@ The agents are the second to last axis. Shared layers keep torch's own names and
 
 from collections.abc import Sequence
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -58,3 +59,26 @@ def mlp(sizes: Sequence[int], copies: int = 1) -> nn.Sequential:
     for n_inputs, n_outputs in pairwise(sizes):
         layers += [Linear(n_inputs, n_outputs, copies), nn.ReLU()]
     return nn.Sequential(*layers[:-1])
+
+
+def linear_layers(*nets: nn.Module) -> list[Linear] | None:
+    """The layers of ``nets``, if each is a ``Linear`` or an ``mlp`` that a kernel can stand in for.
+
+    None if one computes anything else, or has a hook, which a kernel would not call.
+    """
+    layers = []
+    for net in nets:
+        modules: list[Any] = list(net) if type(net) is nn.Sequential else [net]
+        usual = [Linear, nn.ReLU] * (len(modules) // 2) + [Linear]
+        if [type(m) for m in modules] != usual or any(map(is_hooked, (net, *modules))):
+            return None
+        layers += modules[::2]
+    return layers
+
+
+def is_hooked(module: nn.Module) -> bool:
+    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+
+
+def weights_of(layers: Sequence[nn.Module]) -> list[Any]:
+    return [weight for layer in layers for weight in layer._parameters.values()]

@@ -1,20 +1,16 @@
 """A GRU over a team's sequences: a compiled kernel on the CPU, and plain PyTorch elsewhere."""
 
 import warnings
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from marl.ops import gru_kernel, step_kernels
-from marl.ops.second_core import both
-
-T = TypeVar("T")
-
-ROWS_WORTH_SPLITTING = 1000
+from marl.ops.dense import transposed
+from marl.ops.passes import Gradients, Pass, array, kernels_serve, run_pass
 
 
 class GRUWeights(NamedTuple):
@@ -36,13 +32,11 @@ def gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
     """
     if torch.jit.is_tracing():
         return spelled_out_gru(x, h0, advance, weights)
-    if x.device.type != "cpu" or x.dtype != torch.float32:
+    if not kernels_serve(x):
         return plain_gru(x, h0, advance, weights)
-    if torch.is_grad_enabled() and any(t.requires_grad for t in (x, h0, *weights)):
-        return _CompiledGRU.apply(x, h0, advance, *weights)
-    if x.shape[1] == 1:
+    if x.shape[1] == 1 and not torch.is_grad_enabled():
         return _run_step(x, h0, advance, weights)
-    return _run_forward(x, h0, advance, weights, taped=False)[0]
+    return run_pass(GRUPass, (x, h0, advance), weights)[0]
 
 
 def plain_gru(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
@@ -92,68 +86,26 @@ def _torch_gru(x: Tensor, h0: Tensor, weights: list[Tensor]) -> Tensor:
     return states.unflatten(1, h0.shape[:2]).transpose(0, 1)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
-    return np.ascontiguousarray(tensor.numpy(force=True))
-
-
-def _shares(advance: Tensor) -> list[slice]:
-    """The episodes, halved for two cores. One core takes the same halves, so that sums agree."""
-    half = len(advance) // 2
-    splits = half and advance.numel() >= ROWS_WORTH_SPLITTING
-    return [slice(half), slice(half, None)] if splits else [slice(None)]
-
-
-def _on_each(job: Callable[[int], T], count: int) -> Sequence[T]:
-    return both(lambda: job(0), lambda: job(1)) if count == 2 else [job(0)]
-
-
 def _run_step(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
-    lanes = step_kernels.to_lanes(_array(x[:, 0]), len(weights.weight_ih), 0)
-    lanes = step_kernels.gru(lanes, *map(_array, (h0, advance[:, 0], *weights)))
+    lanes = step_kernels.to_lanes(array(x[:, 0]), len(weights.weight_ih), 0)
+    lanes = step_kernels.gru(lanes, *map(array, (h0, advance[:, 0], *weights)))
     return torch.from_numpy(step_kernels.from_lanes(lanes, *h0.shape[:2]))
 
 
-def _run_forward(
-    x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights, taped: bool
-) -> tuple[Tensor, Sequence[Tensor]]:
-    """The states, and what the backward pass needs of each share."""
-    size, shares = h0.shape[-1], _shares(advance)
-    out = x.new_empty(*x.shape[:3], size)
-    w_ih, w_hh, b_ih, b_hh = weights
-    rows = [_array(t) for t in (x, h0, advance, out)]
-    arrays = [_array(w) for w in (w_ih.mT.contiguous(), w_hh.mT.contiguous(), b_ih, b_hh)]
+class GRUPass(Pass):
+    """Of ``x``, ``h0`` and ``advance``, with ``GRUWeights``."""
 
-    def run(i: int) -> Tensor:
-        inputs, start, moves, states = (array[shares[i]] for array in rows)
-        tape = x.new_empty(int(moves.sum()) * taped, 4 * size)
-        gru_kernel.forward(inputs, start, moves, states, tape.numpy(), *arrays)
-        return tape
+    def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
+        x, h0, advance = self.inputs = inputs
+        size, (w_ih, w_hh, b_ih, b_hh) = h0.shape[-1], self.weights
+        self.out = np.empty((*x.shape[:3], size), np.float32)
+        self.tape = np.empty((int(advance.sum()) if self.wanted else 0, 4 * size), np.float32)
+        w_ih, w_hh = (np.array([transposed(own) for own in sets]) for sets in (w_ih, w_hh))
+        gru_kernel.forward(x, h0, advance, self.out, self.tape, w_ih, w_hh, b_ih, b_hh)
+        return [self.out]
 
-    return out, _on_each(run, len(shares))
-
-
-class _CompiledGRU(torch.autograd.Function):
-    @staticmethod
-    def forward(ctx: Any, x: Tensor, h0: Tensor, advance: Tensor, *weights: Tensor) -> Tensor:
-        out, tapes = _run_forward(x, h0, advance, GRUWeights(*weights), taped=True)
-        ctx.save_for_backward(x, h0, advance, out, *weights, *tapes)
-        return out
-
-    @staticmethod
-    @once_differentiable
-    def backward(ctx: Any, d_out: Tensor) -> tuple[Tensor | None, ...]:
-        x, h0, advance, out, *rest = ctx.saved_tensors
-        weights, tapes, shares = rest[:4], rest[4:], _shares(advance)
-        d_x, d_h0 = x.new_zeros(x.shape), h0.new_zeros(h0.shape)
-        rows = [_array(t) for t in (d_out, x, h0, advance, out, d_x, d_h0)]
-
-        def run(i: int) -> list[Tensor]:
-            d_weights = [w.new_zeros(w.shape) for w in weights]
-            others = map(_array, (tapes[i], *weights[:2], *d_weights))
-            gru_kernel.backward(*(array[shares[i]] for array in rows), *others)
-            return d_weights
-
-        d_weights, *more = _on_each(run, len(shares))
-        for other in more:
-            torch._foreach_add_(d_weights, other)
-        return d_x, d_h0, None, *d_weights
+    def backward(self, *d_outputs: np.ndarray) -> tuple[Gradients, list[np.ndarray]]:
+        d_x, d_h0, *d_weights = (np.zeros_like(a) for a in (*self.inputs[:2], *self.weights))
+        rows = (*d_outputs, *self.inputs, self.out, d_x, d_h0, self.tape)
+        gru_kernel.backward(*rows, *self.weights[:2], *d_weights)
+        return (d_x, d_h0, None), d_weights

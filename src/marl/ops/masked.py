@@ -1,29 +1,7 @@
 """Reductions that leave out padding and forbidden actions, and stay finite on empty masks."""
 
-from collections.abc import Callable
-
 import torch
 from torch import Tensor
-
-PACK_BELOW = 0.8  # the share of real rows under which leaving out the rest repays the copying
-
-
-def without_padding(
-    function: Callable[..., tuple[Tensor, ...]], real: Tensor, *inputs: Tensor
-) -> tuple[Tensor, ...]:
-    """``function(*inputs)``, all ``[B, T, ...]``, for one that treats each row by itself.
-
-    Where ``real`` ``[B, T]`` is False, the results may be zero instead. A GPU computes them all:
-    it has the room, and would have to be waited for to count the rows.
-    """
-    if not real.is_cpu or real.sum() >= PACK_BELOW * real.numel():
-        return function(*inputs)
-    rows = real.flatten().nonzero()[:, 0]
-    packed = function(*(x.flatten(0, 1).index_select(0, rows)[None] for x in inputs))
-    return tuple(
-        y.new_zeros(real.numel(), *y.shape[2:]).index_copy_(0, rows, y[0]).unflatten(0, real.shape)
-        for y in packed
-    )
 
 
 def masked_mean(values: Tensor, mask: Tensor) -> Tensor:

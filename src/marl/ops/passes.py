@@ -1,0 +1,99 @@
+"""Running compiled forward and backward passes as one step of autograd, on up to two cores."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.autograd.function import once_differentiable
+
+from marl.ops.second_core import both
+
+T = TypeVar("T")
+Gradients = Sequence[np.ndarray | None]
+
+ROWS_WORTH_SPLITTING = 800
+
+
+class Pass(ABC):
+    """A function of some episodes, ``[B, ...]`` in and out, that keeps what its gradients need."""
+
+    def __init__(self, weights: list[np.ndarray], wanted: Sequence[bool] | None) -> None:
+        self.weights = weights
+        self.wanted = wanted  # by input, whether its gradient is; None if no backward will follow
+
+    @abstractmethod
+    def forward(self, *inputs: Any) -> Sequence[np.ndarray]: ...
+
+    @abstractmethod
+    def backward(self, *d_outputs: Any) -> tuple[Gradients, Sequence[np.ndarray]]:
+        """The inputs' gradients, and the weights'. An output that was not used has None."""
+
+
+def kernels_serve(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32 and not torch.jit.is_tracing()
+
+
+def run_pass(kind: type[Pass], inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
+    """``inputs[0]`` is ``[B, T, A, ...]``. There is no second derivative."""
+    if torch.is_grad_enabled() and any(t.requires_grad for t in (*inputs, *weights)):
+        return list(_Differentiable.apply(kind, len(inputs), *inputs, *weights))
+    return _forward(kind, inputs, weights, None)[0]
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def _halves(x: Tensor) -> list[slice]:
+    """One core takes the same halves as two, so that the gradients are summed alike."""
+    half = len(x) // 2
+    splits = half and x.shape[:3].numel() >= ROWS_WORTH_SPLITTING
+    return [slice(half), slice(half, None)] if splits else [slice(None)]
+
+
+def _on_each(job: Callable[[int], T], count: int) -> Sequence[T]:
+    return both(lambda: job(0), lambda: job(1)) if count == 2 else [job(0)]
+
+
+def _joined(parts: Sequence[Any]) -> Any:
+    if parts[0] is None:
+        return None
+    return torch.from_numpy(np.concatenate(parts) if len(parts) > 1 else parts[0])
+
+
+def _forward(
+    kind: type[Pass],
+    inputs: Sequence[Tensor],
+    weights: Sequence[Tensor],
+    wanted: Sequence[bool] | None,
+) -> tuple[list[Tensor], list[Pass]]:
+    halves, rows, arrays = _halves(inputs[0]), [*map(array, inputs)], [*map(array, weights)]
+    passes = [kind(arrays, wanted) for _ in halves]
+    outputs = _on_each(lambda i: passes[i].forward(*(x[halves[i]] for x in rows)), len(halves))
+    return [_joined(parts) for parts in zip(*outputs, strict=True)], passes
+
+
+class _Differentiable(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, kind: type[Pass], n_inputs: int, *tensors: Tensor) -> tuple[Tensor, ...]:
+        wanted = ctx.needs_input_grad[2 : 2 + n_inputs]
+        outputs, ctx.passes = _forward(kind, tensors[:n_inputs], tensors[n_inputs:], wanted)
+        ctx.set_materialize_grads(False)
+        ctx.save_for_backward(*tensors, *outputs)  # so that autograd notices a change in place
+        return tuple(outputs)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+        halves = _halves(ctx.saved_tensors[0])
+        given = [None if d is None else array(d) for d in d_outputs]
+
+        def run(i: int) -> tuple[Gradients, Sequence[np.ndarray]]:
+            return ctx.passes[i].backward(*(None if d is None else d[halves[i]] for d in given))
+
+        d_inputs, d_weights = zip(*_on_each(run, len(halves)), strict=True)
+        summed = (torch.from_numpy(sum(rest, d)) for d, *rest in zip(*d_weights, strict=True))
+        return None, None, *map(_joined, zip(*d_inputs, strict=True)), *summed

@@ -1,0 +1,28 @@
+import os
+import subprocess
+import sys
+
+import pytest
+
+KERNEL = """
+from marl.core.compiled import compiled
+
+@compiled()
+def double(x):
+    return 2 * x
+
+print(double(21), len(double.stats.cache_hits))
+"""
+
+
+@pytest.mark.parametrize("writable", [True, False])
+def test_kernels_are_cached_where_they_can_be_and_run_regardless(writable, tmp_path):
+    (tmp_path / "kernel.py").write_text(KERNEL)
+    home = tmp_path / "home"
+    if not writable:  # files in the folders' places, which stop even root
+        home.touch()
+        (tmp_path / "__pycache__").touch()
+    env = os.environ | dict.fromkeys(["HOME", "XDG_CACHE_HOME", "NUMBA_CACHE_DIR"], str(home))
+    command = [sys.executable, "kernel.py"]
+    outputs = [subprocess.check_output(command, cwd=tmp_path, env=env).split() for _ in range(2)]
+    assert outputs == [[b"42", b"0"], [b"42", b"1" if writable else b"0"]]

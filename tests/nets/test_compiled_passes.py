@@ -1,0 +1,68 @@
+"""The compiled agent and mixer agree with their twins in plain torch, in values and gradients."""
+
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from marl import ActionSpec, AgentContext, AgentSizes, EnvSpec, Sensor
+from marl.nets.agents import RNNAgent, RNNSettings
+from marl.nets.extras import Extras
+from marl.nets.layers import mlp
+from marl.nets.mixers.qmix import QMixer, QMixSettings
+
+FILLED = (torch.arange(40) < torch.tensor([[40], [40], [1], [17], [33]]))[..., None]
+
+
+@pytest.fixture(params=[1, 10**9], ids=["halves", "whole"], autouse=True)
+def splitting(request, monkeypatch):
+    torch.manual_seed(0)
+    monkeypatch.setattr("marl.ops.passes.ROWS_WORTH_SPLITTING", request.param)
+
+
+def assert_same_in_float64(module, compute, inputs):
+    """No kernel takes float64, so that is the plain path."""
+    results = []
+    for dtype in (torch.float32, torch.float64):
+        leaves = [x.to(dtype).detach().requires_grad_() for x in inputs]
+        outputs = compute(module.to(dtype), *leaves)
+        assert ("Differentiable" in outputs[0].grad_fn.name()) == (dtype == torch.float32)
+        real = [y[FILLED[..., 0]] for y in outputs]
+        loss = sum((y * torch.arange(y.numel()).view_as(y).sin()).sum() for y in real)
+        grads = torch.autograd.grad(loss, [*leaves, *module.parameters()], materialize_grads=True)
+        results.append([*real, *grads])
+    for ours, plain in zip(*results, strict=True):
+        assert (ours - plain).abs().sum() <= 1e-5 * plain.abs().sum()
+
+
+@pytest.mark.parametrize("use_rnn", [True, False])
+@pytest.mark.parametrize(("n_inputs", "head"), [(7, [29, 5]), (40, [29, 33, 1])])
+@pytest.mark.parametrize("used", [slice(1), slice(1, 2), slice(2)])
+def test_the_agent(use_rnn, n_inputs, head, used):
+    agent = RNNAgent(RNNSettings(29, use_rnn), AgentSizes(3, n_inputs, 1))
+    agent.fc2 = mlp(head)
+    alive = FILLED & torch.tensor([True, False, True])
+    context = AgentContext(alive, alive & (torch.rand(5, 40, 3) < 0.8), Extras())
+    inputs = torch.randn(5, 40, 3, n_inputs), torch.randn(5, 3, agent.n_memory)
+    assert_same_in_float64(agent, lambda net, x, h: net(x, h, context)[used], inputs)
+
+
+@pytest.mark.parametrize("depth", [1, 2, 3])
+def test_the_mixer(depth):
+    spec = EnvSpec(3, (Sensor("obs", (1,)),), ActionSpec((2,)), (Sensor("state", (11,)),))
+    mixer = QMixer(QMixSettings(9, depth, 21), spec)
+    mixer.state.forward = lambda batch: batch["state"]  # in whichever type it is given
+
+    def compute(net, utilities, state):
+        return [net(utilities, SimpleNamespace(batch={"state": state, "filled": FILLED}))]
+
+    assert_same_in_float64(mixer, compute, (9 * torch.randn(5, 40, 3), torch.randn(5, 40, 11)))
+
+
+def test_padding_is_not_read_and_a_hook_is_still_called():
+    agent, alive = RNNAgent(RNNSettings(8, False), AgentSizes(3, 2, 4)), FILLED.expand(5, 40, 3)
+    x = torch.where(alive[..., None], torch.ones(2), torch.nan)
+    arguments = x, torch.zeros(5, 3, 0), AgentContext(alive, alive, Extras())
+    assert (agent(*arguments).outputs[~alive] == 0).all()
+    agent.fc2.register_forward_hook(lambda *_: torch.tensor(7))
+    assert agent(*arguments).outputs == 7
