@@ -23,7 +23,7 @@ from marl.learners.returns import Returns, ReturnSettings
 from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
 from marl.nets.extras import Extras
 from marl.ops.distributions import ActionDistribution
-from marl.ops.masked import masked_mean, masked_moments
+from marl.ops.masked import masked_mean, masked_means, masked_moments
 from marl.ops.second_core import Pair
 
 
@@ -136,17 +136,14 @@ class ActorCriticLearner(Learner):
         ratios = log_ratios.exp()
 
         clipped = ratios if clip is None else ratios.clamp(1 - clip, 1 + clip)
-        gain = masked_mean(torch.minimum(ratios * advantages, clipped * advantages), mask)
-        entropy = masked_mean(policy.entropy()[:, :-1], mask)
-        losses = {"pg_loss": -gain - self.settings.entropy_coef * entropy, **extras.losses}
-        return {
-            **losses,
-            **extras.metrics,
-            "grad_norm": self.optimiser.step(losses),
-            "entropy": entropy,
-            "kl": masked_mean(ratios - 1 - log_ratios, mask),
-            "clip_fraction": masked_mean((clipped != ratios).float(), mask),
-        }
+        gain = torch.minimum(ratios * advantages, clipped * advantages)
+        entropy = policy.entropy()[:, :-1]
+        objective = masked_mean(gain + self.settings.entropy_coef * entropy, mask)
+        losses = {"pg_loss": -objective, **extras.losses}
+        with torch.no_grad():
+            kl, cut = ratios - 1 - log_ratios, (clipped != ratios).float()
+            metrics = masked_means(mask, entropy=entropy, kl=kl, clip_fraction=cut)
+        return {**losses, **extras.metrics, **metrics, "grad_norm": self.optimiser.step(losses)}
 
     def train_critic(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
         extras = Extras()

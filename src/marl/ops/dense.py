@@ -53,8 +53,9 @@ def spans_of(real: np.ndarray) -> np.ndarray:
 
 
 @compiled()
-def transposed(matrix: np.ndarray) -> np.ndarray:
-    out = np.empty((matrix.shape[1], matrix.shape[0]), F32)
+def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
+    """Padded with zeros to rows of ``width``."""
+    out = np.zeros((matrix.shape[1], width), F32)
     for start in range(0, matrix.shape[0], 8):  # in strips, which the cache holds
         for j in range(matrix.shape[1]):
             for i in range(start, min(start + 8, matrix.shape[0])):
@@ -77,16 +78,17 @@ def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
 def _forward(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool, spans: np.ndarray
 ) -> np.ndarray:
-    out, columns = _zero_between(spans, len(x), len(bias)), transposed(weight)
+    size, floor = len(bias), F32(0 if relu else -np.inf)
+    out, columns = _zero_between(spans, len(x), size), transposed(weight, size + -size % 8)
+    sums = np.zeros((SPAN_ROWS, columns.shape[1]), F32)  # whole vectors wide, even for one output
     for i in range(len(spans)):
-        own = out[spans[i, 0] : spans[i, 1]]
-        for row in range(len(own)):
-            for j in range(len(bias)):
-                own[row, j] = bias[j]
-        add_product(x[spans[i, 0] : spans[i, 1]], columns, own)
-        flat = own.reshape(-1)
-        for j in range(len(flat) * relu):
-            flat[j] = F32(0) if flat[j] < 0 else flat[j]
+        start, stop = spans[i, 0], spans[i, 1]
+        add_product(x[start:stop], columns, sums[: stop - start])
+        for row in range(stop - start):
+            own, result = sums[row], out[start + row]
+            for j in range(size):
+                value = own[j] + bias[j]
+                own[j], result[j] = 0, floor if value < floor else value
     return out
 
 
@@ -123,4 +125,4 @@ def _backward(
             add_product(d.T, x[start:stop], d_weight)
         if wanted:
             add_product(d, weight, d_x[start:stop])
-    return d_x, transposed(d_weight) if flipped else d_weight, d_bias
+    return d_x, transposed(d_weight, n_inputs) if flipped else d_weight, d_bias

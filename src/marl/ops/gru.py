@@ -100,7 +100,7 @@ class GRUPass(Pass):
         size, (w_ih, w_hh, b_ih, b_hh) = h0.shape[-1], self.weights
         self.out = np.empty((*x.shape[:3], size), np.float32)
         self.tape = np.empty((int(advance.sum()) if self.wanted else 0, 4 * size), np.float32)
-        w_ih, w_hh = (np.array([transposed(own) for own in sets]) for sets in (w_ih, w_hh))
+        w_ih, w_hh = (np.array([transposed(w, 3 * size) for w in sets]) for sets in (w_ih, w_hh))
         gru_kernel.forward(x, h0, advance, self.out, self.tape, w_ih, w_hh, b_ih, b_hh)
         return [self.out]
 

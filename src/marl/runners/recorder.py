@@ -1,6 +1,6 @@
 """Gathering each slot's rows into episodes."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,8 @@ from marl.envs.contract import Rows
 
 _MADE_AT_THE_END = ("reward", "terminated", "truncated")
 _EARNED = ("team_reward", "agent_rewards")  # they arrive one row after the action that earned them
+
+Totals = dict[str, Any]  # of an episode: its length, and the sum of each of the above
 
 
 class Recorder:
@@ -38,11 +40,12 @@ class Recorder:
         ended, n_ended = [], rows.n_ended
         if n_ended:
             self._append(rows, slice(n_ended))
-            for i, slot in enumerate(rows.slot[:n_ended].tolist()):
-                if self._whole[slot]:
-                    episode = self._episode(slot, rows.terminated[i], rows.truncated[i])
-                    ended.append((episode, self._summary(episode, rows.info[i])))
-                self._whole[slot] = False
+            (at,) = self._whole[rows.slot[:n_ended]].nonzero()
+            if len(at):
+                handed = self._hand_over(rows.slot[at], rows.terminated[at], rows.truncated[at])
+                for i, (episode, totals) in zip(at.tolist(), handed, strict=True):
+                    ended.append((episode, self._summary(totals, rows.info[i])))
+            self._whole[rows.slot[:n_ended]] = False
         if len(rows) > n_ended:
             self._append(rows, slice(n_ended, None))
         return ended
@@ -50,22 +53,22 @@ class Recorder:
     def note(self, slots: np.ndarray, decision: Decision) -> None:
         """Store the answer to each slot's latest row."""
         at = slots, self._last_row[slots]
-        self._data["actions"][at], self._data["continuous_actions"][at] = decision.actions
-        for name, values in decision.extras.items():
-            self._data[name][at] = values
+        discrete, continuous = decision.actions
+        answers = {"actions": discrete, "continuous_actions": continuous, **decision.extras}
+        for name, values in answers.items():
+            if values.size:
+                self._data[name][at] = values
 
-    def open_slots(self) -> list[int]:
-        """The slots with steps that no episode or fragment has handed over yet."""
-        return (self._whole & (self._last_row > 0)).nonzero()[0].tolist()
-
-    def cut(self, slot: int, memory: Mapping[str, np.ndarray]) -> Episode:
-        """Hand over the slot's steps so far. The rest goes on from its last row and ``memory``."""
-        fragment = self._episode(slot, terminated=False, truncated=False)
-        self._cut_before[slot] = {**self._totals(fragment), "memory": memory}
+    def cut(self, memory_of: Callable[[int], Mapping[str, np.ndarray]]) -> list[Episode]:
+        """Hand over every open episode's steps. The rest goes on from its last row and memory."""
+        (slots,) = (self._whole & (self._last_row > 0)).nonzero()
+        handed = self._hand_over(slots, False, False) if len(slots) else []
+        for fragment, totals in handed:
+            self._cut_before[fragment.slot] = {**totals, "memory": memory_of(fragment.slot)}
         for array in self._data.values():
-            array[slot, 0] = array[slot, self._last_row[slot]]
-        self._last_row[slot] = 0
-        return fragment
+            array[slots, 0] = array[slots, self._last_row[slots]]
+        self._last_row[slots] = 0
+        return [fragment for fragment, _ in handed]
 
     def forget(self) -> None:
         """Drop every open episode."""
@@ -115,31 +118,47 @@ class Recorder:
                 np.pad(self._whole, (0, by)),
             )
 
-    def _episode(self, slot: int, terminated: bool, truncated: bool) -> Episode:
-        n_rows = self._last_row[slot] + 1
-        rows = {}
+    def _hand_over(
+        self, slots: np.ndarray, terminated: np.ndarray | bool, truncated: np.ndarray | bool
+    ) -> list[tuple[Episode, Totals]]:
+        """The open episodes of ``slots``, copied out together, and each one's sums so far."""
+        lengths = self._last_row[slots]
+        n_rows = lengths.max() + 1
+        no_step = np.arange(n_rows) >= lengths[:, None]
+        blocks = {}
         for name, array in self._data.items():
-            if name in self._shown:
-                rows[name] = array[slot, :n_rows].copy()
-            else:
-                late = name in _EARNED
-                rows[name] = np.zeros((n_rows, *array.shape[2:]), array.dtype)
-                rows[name][:-1] = array[slot, late : n_rows - 1 + late]
+            blocks[name] = block = array[slots, :n_rows]
+            if name in _EARNED:
+                block[:, :-1] = block[:, 1:]
+            if name not in self._shown:
+                block[no_step] = 0
         for name in (*self._shown, *_EARNED):
-            if rows[name].dtype.kind == "f" and not np.isfinite(rows[name]).all():
-                raise EnvError(f"The environment's '{name}' holds NaN or infinity, in slot {slot}.")
-        rows["reward"] = self._rewards.learned_from(rows["team_reward"], rows["agent_rewards"])
-        rows["terminated"], rows["truncated"] = np.zeros((2, n_rows, 1), bool)
-        rows["terminated"][-2], rows["truncated"][-2] = terminated, truncated
-        return Episode(rows, slot=slot, start_state=self._cut_before.get(slot, {}).get("memory"))
+            _require_finite(name, blocks[name], slots, lengths)
+        blocks["reward"] = self._rewards.learned_from(*(blocks[name] for name in _EARNED))
+        for name, flags in (("terminated", terminated), ("truncated", truncated)):
+            blocks[name] = np.zeros((len(slots), n_rows, 1), bool)
+            blocks[name][np.arange(len(slots)), lengths - 1, 0] = flags
 
-    def _totals(self, episode: Episode) -> dict[str, Any]:
-        earlier = self._cut_before.get(episode.slot, {})
-        own = {name: episode.rows[name].sum(0, dtype=np.float64) for name in _EARNED}
-        return {k: v + earlier.get(k, 0) for k, v in {**own, "length": len(episode)}.items()}
+        sums = {name: blocks[name].cumsum(1, np.float64)[:, -1] for name in _EARNED}
+        handed = []
+        for i, (slot, length) in enumerate(zip(slots.tolist(), lengths.tolist(), strict=True)):
+            rows = {name: block[i, : length + 1] for name, block in blocks.items()}
+            totals = {name: own[i] for name, own in sums.items()} | {"length": length}
+            if earlier := self._cut_before.get(slot):
+                totals = {name: total + earlier[name] for name, total in totals.items()}
+            start = earlier["memory"] if earlier else None
+            handed.append((Episode(rows, slot=slot, start_state=start), totals))
+        return handed
 
-    def _summary(self, episode: Episode, info: Mapping[str, float]) -> EpisodeSummary:
-        totals = self._totals(episode)
+    def _summary(self, totals: Totals, info: Mapping[str, float]) -> EpisodeSummary:
         team, agents = totals["team_reward"], totals["agent_rewards"]
         common = self._rewards.common(team, agents)
         return EpisodeSummary(totals["length"], float(common[0]), float(team[0]), agents, info)
+
+
+def _require_finite(name: str, block: np.ndarray, slots: np.ndarray, lengths: np.ndarray) -> None:
+    if block.dtype.kind != "f" or np.isfinite(block).all():
+        return
+    for slot, rows, length in zip(slots, block, lengths, strict=True):
+        if not np.isfinite(rows[: length + 1]).all():  # later rows are left from earlier episodes
+            raise EnvError(f"The environment's '{name}' holds NaN or infinity, in slot {slot}.")

@@ -62,9 +62,9 @@ class Rollout:
         """Hand over the open episodes' steps as fragments."""
         assert self._rows is not None, "start() comes first"
         waiting = set(self._rows.slot[self._rows.n_ended :].tolist())
-        for slot in self._recorder.open_slots():
-            memory = self._actor.memory_at_last_row(slot, answered=slot not in waiting)
-            into.episodes.append(self._recorder.cut(slot, memory))
+        into.episodes += self._recorder.cut(
+            lambda slot: self._actor.memory_at_last_row(slot, answered=slot not in waiting)
+        )
 
     def play(
         self, n_episodes: int, seeds: EpisodeSeeds, occasion: Occasion
