@@ -17,6 +17,12 @@ class PolicyController(NetworkController):
         super().__init__(settings, spec, spec.actions.width + n_extra_outputs)
         self._bounds = np.cumsum([0, *spec.actions.branches])
 
+    @property
+    def is_plain_softmax(self) -> bool:
+        """Whether the outputs are logits and nothing else, as the kernels take them."""
+        overridden = type(self).distribution is not PolicyController.distribution
+        return not (self.spec.actions.continuous or overridden)
+
     def log_std(self, outputs: Tensor) -> Tensor:
         """The spread of the continuous parts; a deterministic policy never draws on it."""
         return outputs.new_zeros(())

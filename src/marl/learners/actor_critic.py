@@ -1,5 +1,6 @@
 """On-policy actor-critics: A2C, PPO, COMA and MA-POCA differ in their critic and their clip."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -23,7 +24,9 @@ from marl.learners.returns import Returns, ReturnSettings
 from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
 from marl.nets.extras import Extras
 from marl.ops.distributions import ActionDistribution
-from marl.ops.masked import masked_mean, masked_means, masked_moments
+from marl.ops.masked import masked_mean, masked_moments
+from marl.ops.passes import kernels_serve
+from marl.ops.policy_loss import Played, compiled_policy_loss, policy_loss
 from marl.ops.second_core import Pair
 
 
@@ -128,21 +131,16 @@ class ActorCriticLearner(Learner):
         return outcomes - self.returns.raw(assessed.baselines[:, :-1])
 
     def train_policy(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
-        clip, mask, advantages = self.settings.eps_clip, batch.decision_mask, estimates.advantages
         outputs, _, extras = self.mac.unroll(batch)
-        policy = self.mac.distribution(outputs, batch["avail_actions"])
-        log_probs = policy.log_prob(batch["actions"], batch["unsquashed_actions"])
-        log_ratios = torch.where(mask, (log_probs - batch["log_probs"])[:, :-1], 0).clamp(max=20)
-        ratios = log_ratios.exp()
-
-        clipped = ratios if clip is None else ratios.clamp(1 - clip, 1 + clip)
-        gain = torch.minimum(ratios * advantages, clipped * advantages)
-        entropy = policy.entropy()[:, :-1]
-        objective = masked_mean(gain + self.settings.entropy_coef * entropy, mask)
-        losses = {"pg_loss": -objective, **extras.losses}
-        with torch.no_grad():
-            kl, cut = ratios - 1 - log_ratios, (clipped != ratios).float()
-            metrics = masked_means(mask, entropy=entropy, kl=kl, clip_fraction=cut)
+        fields = [batch[k] for k in ("avail_actions", "actions", "unsquashed_actions", "log_probs")]
+        played = Played._make([*fields, estimates.advantages, batch.decision_mask])
+        terms = played, self.settings.eps_clip or math.inf, self.settings.entropy_coef
+        if self.mac.is_plain_softmax and kernels_serve(outputs):
+            result = compiled_policy_loss(outputs, self.spec.actions.branches, *terms)
+        else:
+            result = policy_loss(self.mac.distribution(outputs, played.available), *terms)
+        metrics = result._asdict()
+        losses = {"pg_loss": metrics.pop("loss"), **extras.losses}
         return {**losses, **extras.metrics, **metrics, "grad_norm": self.optimiser.step(losses)}
 
     def train_critic(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
@@ -151,7 +149,7 @@ class ActorCriticLearner(Learner):
             masked_mean((fitted[:, :-1] - estimates.returns).square(), batch.step_mask)
             for fitted in self._assess(batch, estimates.memory, extras).fitted
         ]
-        losses = {"critic_loss": torch.stack(errors).sum(), **extras.losses}
+        losses = {"critic_loss": sum(errors[1:], errors[0]), **extras.losses}
         return {**losses, **extras.metrics, "critic_grad_norm": self.critic_optimiser.step(losses)}
 
     def _assess(self, batch: EpisodeBatch, memory: Tensor | None, extras: Extras) -> Assessment:

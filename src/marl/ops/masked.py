@@ -10,12 +10,6 @@ def masked_mean(values: Tensor, mask: Tensor) -> Tensor:
     return torch.where(mask, values, 0).sum() / mask.sum().clamp(min=1)
 
 
-def masked_means(mask: Tensor, **values: Tensor) -> dict[str, Tensor]:
-    """``masked_mean`` of each, in the time of one. All have the mask's shape."""
-    totals = torch.where(mask, torch.stack(list(values.values())), 0).flatten(1).sum(1)
-    return dict(zip(values, (totals / mask.sum().clamp(min=1)).unbind(), strict=True))
-
-
 def masked_moments(values: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
     """Mean and variance where ``mask``."""
     mean = masked_mean(values, mask)
