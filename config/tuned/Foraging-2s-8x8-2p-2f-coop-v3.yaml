@@ -18,7 +18,7 @@ mappo:
   log_interval: 100_000
   save_model_interval: 500_000
   batch_size_run: 64
-  # It has a GRU, to remember food that has left its sight.
+  use_rnn: False
   obs_last_action: False
   critic_hidden_dim: 64
   standardise_observations: True
