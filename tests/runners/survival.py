@@ -23,9 +23,9 @@ TRIALS = {
     "faulty": f"{LEARN} {FAULTY} env_args.faults=[raise,hang,freeze,segfault] env_args.chance=0.04 "
     "env_args.litter=True env_args.folder={folder} n_actors=3 actor_timeout=3 recycle_after=60 "
     "t_max=8000 test_interval=1000",
-    "unity": "config=qmix env=unity n_actors=2 t_max=60000",
+    "unity": "config=qmix env=unity n_actors=2 t_max=30000",
 }
-SECONDS_BETWEEN_KILLS = 20
+SECONDS_BETWEEN_KILLS = {"faulty": 20, "unity": 8}
 
 
 def shared_memory():
@@ -50,7 +50,8 @@ def main(trial, folder):
     rng, seen, killed, before = random.Random(0), set(), Counter(), shared_memory()
     with (folder / "log").open("wb") as file:
         run = subprocess.Popen(command(words), cwd=ROOT, stdout=file, stderr=file)
-    learner, due = psutil.Process(run.pid), time.monotonic() + 2 * SECONDS_BETWEEN_KILLS
+    pause = SECONDS_BETWEEN_KILLS[trial]
+    learner, due = psutil.Process(run.pid), time.monotonic() + 2 * pause
     while run.poll() is None:
         with suppress(psutil.Error, IndexError):
             seen.update(family := learner.children(recursive=True))
@@ -58,7 +59,7 @@ def main(trial, folder):
                 victim = rng.choice([process for process in family if role(process)])
                 killed[role(victim)] += 1
                 victim.kill()
-                due = time.monotonic() + SECONDS_BETWEEN_KILLS
+                due = time.monotonic() + pause
         time.sleep(0.5)
 
     (metrics,) = folder.glob("sacred/*/metrics.json")
