@@ -60,21 +60,22 @@ class DeepCritic(CriticPerAgent):
 
 
 TASK = "Foraging-8x8-2p-2f-coop-v3"
-REAL, COMPILED = f"env=gym env_args.key=lbforaging:{TASK}", f"env=foraging env_args.key={TASK}"
+REAL = f"env=gym env_args.key=lbforaging:{TASK} runner=parallel"
+COMPILED = f"env=foraging env_args.key={TASK}"
 # By their parts and not by their presets, which would bring settings tuned for the task.
-QMIX = "learner=q_learner mixer=qmix hidden_dim=64 use_rnn=True batch_size=32 batch_size_run=8"
+QMIX = "learner=q_learner mixer=qmix hidden_dim=64 use_rnn=True batch_size=32"
 MAPPO = "learner=actor_critic_learner mac=stochastic_mac hidden_dim=128 epochs=4"
 SMALL_MAPPO = (
     f"{MAPPO} use_rnn=False critic_type=__main__:CriticPerAgent batch_size=10 n_minibatches=1 "
-    "q_nstep=5 standardise_rewards=True batch_size_run=10"
+    "q_nstep=5 standardise_rewards=True"
 )
 WORKLOADS = {
-    "W1": f"{REAL} {QMIX} updates_per_episode=1 standardise_rewards=True",
-    "W2": f"{REAL} {SMALL_MAPPO}",
-    "W2-compiled": f"{COMPILED} {SMALL_MAPPO}",
-    "W3": f"env=spread {QMIX} updates_per_episode=0.125",
+    "W1": f"{REAL} {QMIX} updates_per_episode=1 standardise_rewards=True batch_size_run=32",
+    "W2": f"{REAL} {SMALL_MAPPO} batch_size_run=60",
+    "W2-compiled": f"{COMPILED} {SMALL_MAPPO} batch_size_run=60",
+    "W3": f"env=spread {QMIX} updates_per_episode=0.125 batch_size_run=64",
     "W4": f"env=spread {MAPPO} use_rnn=True agent=__main__:DeepAgent critic_use_rnn=True "
-    "critic_type=__main__:DeepCritic rollout_steps=2048 n_minibatches=4 batch_size_run=16",
+    "critic_type=__main__:DeepCritic rollout_steps=2048 n_minibatches=4 batch_size_run=32",
 }
 NEVER = "t_max=1e12 test_interval=1e12 log_interval=1e12 test_nepisode=1"
 COMMON = f"seed=1 use_cuda=False obs_last_action=False {NEVER}"

@@ -14,10 +14,10 @@ from marl.nets.mixers.qmix import QMixer, QMixSettings
 FILLED = (torch.arange(40) < torch.tensor([[40], [40], [1], [17], [33]]))[..., None]
 
 
-@pytest.fixture(params=[1, 10**9], ids=["halves", "whole"], autouse=True)
+@pytest.fixture(params=[1, 10**12], ids=["halves", "whole"], autouse=True)
 def splitting(request, monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("marl.ops.passes.ROWS_WORTH_SPLITTING", request.param)
+    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", request.param)
 
 
 def assert_same_in_float64(module, compute, inputs):

@@ -65,7 +65,7 @@ def test_the_product_covers_every_remainder(m, n):
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_batch_in_two_halves_gives_the_same_values_and_gradients(copies, monkeypatch):
-    monkeypatch.setattr("marl.ops.passes.ROWS_WORTH_SPLITTING", 1)
+    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", 1)
     test_values_and_gradients(gru, copies, 11, 29, "cpu")
 
 

@@ -14,7 +14,7 @@ def two_cores(monkeypatch):
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(second_core, "given_cores", lambda: 2)
     monkeypatch.setattr(second_core, "WORTHWHILE_SECONDS", -1)
-    monkeypatch.setattr("marl.ops.passes.ROWS_WORTH_SPLITTING", 1)
+    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", 1)
     second_core.allow(True)
     yield
     second_core.allow(False)

@@ -79,7 +79,10 @@ class Board:
 
     def _write(self, slot: int, name: str, value: object, default: bool = False) -> None:
         array = self._arrays[name]
-        array[slot] = default if value is None else checked(value, array.shape[1:], name)
+        if array.ndim == 1 and isinstance(value, (float, int)):  # the usual case needs no check
+            array[slot] = value
+        else:
+            array[slot] = default if value is None else checked(value, array.shape[1:], name)
 
 
 def _layout(spec: EnvSpec) -> dict[str, tuple[tuple[int, ...], str]]:

@@ -12,7 +12,7 @@ from marl.core.compiled import compiled
 from marl.ops.gru_kernel import F32, FAST
 from marl.ops.matmul import add_product
 
-SPAN_ROWS = 96
+SPAN_ROWS = 48
 
 
 class Layers:
@@ -31,7 +31,8 @@ class Layers:
 
     def backward(self, d_out: np.ndarray, wanted: bool) -> tuple[np.ndarray, list[np.ndarray]]:
         """The input's gradient, which is empty unless it is ``wanted``, and the weights'."""
-        d, d_weights = d_out.reshape(self._values[-1].shape), []
+        d = d_out.reshape(self._values[-1].shape)
+        d_weights: list[np.ndarray] = []
         for i in reversed(range(len(self._weights))):
             x, out, weight = *self._values[i : i + 2], self._weights[i]
             d, *own = _backward(d, x, out, weight, self._relus[i], self._spans, wanted or i > 0)

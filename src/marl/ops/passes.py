@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -14,7 +15,7 @@ from marl.ops.second_core import both
 T = TypeVar("T")
 Gradients = Sequence[np.ndarray | None]
 
-ROWS_WORTH_SPLITTING = 800
+WORTH_SPLITTING = 30e6  # rows times weights
 
 
 class Pass(ABC):
@@ -32,6 +33,9 @@ class Pass(ABC):
         """The inputs' gradients, and the weights'. An output that was not used has None."""
 
 
+Shares = list[tuple[Pass, slice]]
+
+
 def kernels_serve(x: Tensor) -> bool:
     return x.is_cpu and x.dtype == torch.float32 and not torch.jit.is_tracing()
 
@@ -47,15 +51,16 @@ def array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def _halves(x: Tensor) -> list[slice]:
+def _halves(x: Tensor, weights: Sequence[Tensor]) -> list[slice]:
     """One core takes the same halves as two, so that the gradients are summed alike."""
     half = len(x) // 2
-    splits = half and x.shape[:3].numel() >= ROWS_WORTH_SPLITTING
+    splits = half and x.shape[:3].numel() * sum(w.numel() for w in weights) >= WORTH_SPLITTING
     return [slice(half), slice(half, None)] if splits else [slice(None)]
 
 
-def _on_each(job: Callable[[int], T], count: int) -> Sequence[T]:
-    return both(lambda: job(0), lambda: job(1)) if count == 2 else [job(0)]
+def _on_each(job: Callable[[Pass, slice], T], shares: Shares) -> Sequence[T]:
+    first, *second = (partial(job, *share) for share in shares)
+    return both(first, *second) if second else [first()]
 
 
 def _joined(parts: Sequence[Any]) -> Any:
@@ -69,31 +74,31 @@ def _forward(
     inputs: Sequence[Tensor],
     weights: Sequence[Tensor],
     wanted: Sequence[bool] | None,
-) -> tuple[list[Tensor], list[Pass]]:
-    halves, rows, arrays = _halves(inputs[0]), [*map(array, inputs)], [*map(array, weights)]
-    passes = [kind(arrays, wanted) for _ in halves]
-    outputs = _on_each(lambda i: passes[i].forward(*(x[halves[i]] for x in rows)), len(halves))
-    return [_joined(parts) for parts in zip(*outputs, strict=True)], passes
+) -> tuple[list[Tensor], Shares]:
+    rows, arrays = [*map(array, inputs)], [*map(array, weights)]
+    shares = [(kind(arrays, wanted), half) for half in _halves(inputs[0], weights)]
+    outputs = _on_each(lambda own, half: own.forward(*(x[half] for x in rows)), shares)
+    return [_joined(parts) for parts in zip(*outputs, strict=True)], shares
 
 
 class _Differentiable(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, kind: type[Pass], n_inputs: int, *tensors: Tensor) -> tuple[Tensor, ...]:
         wanted = ctx.needs_input_grad[2 : 2 + n_inputs]
-        outputs, ctx.passes = _forward(kind, tensors[:n_inputs], tensors[n_inputs:], wanted)
+        outputs, ctx.shares = _forward(kind, tensors[:n_inputs], tensors[n_inputs:], wanted)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *outputs)  # so that autograd notices a change in place
+        ctx.save_for_backward(*tensors, *outputs)
         return tuple(outputs)
 
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
-        halves = _halves(ctx.saved_tensors[0])
+        _ = ctx.saved_tensors  # reading them raises if one has been changed in place
         given = [None if d is None else array(d) for d in d_outputs]
 
-        def run(i: int) -> tuple[Gradients, Sequence[np.ndarray]]:
-            return ctx.passes[i].backward(*(None if d is None else d[halves[i]] for d in given))
+        def run(own: Pass, half: slice) -> tuple[Gradients, Sequence[np.ndarray]]:
+            return own.backward(*(None if d is None else d[half] for d in given))
 
-        d_inputs, d_weights = zip(*_on_each(run, len(halves)), strict=True)
+        d_inputs, d_weights = zip(*_on_each(run, ctx.shares), strict=True)
         summed = (torch.from_numpy(sum(rest, d)) for d, *rest in zip(*d_weights, strict=True))
         return None, None, *map(_joined, zip(*d_inputs, strict=True)), *summed

@@ -80,7 +80,7 @@ def _kernel(*given: Any) -> tuple[np.ndarray, np.ndarray]:
     for b, t, a in np.ndindex(mask.shape):
         if not mask[b, t, a]:
             continue
-        log_ratio, entropy = -np.float64(old_log_probs[b, t, a]), 0.0
+        log_ratio, entropy = 0.0 - old_log_probs[b, t, a], 0.0
         for i in range(len(entropies)):
             choices, top, total = range(bounds[i], bounds[i + 1]), -np.inf, 0.0
             for u in choices:

@@ -32,6 +32,10 @@ def allow(allowed: bool) -> None:
     _allowed = allowed and given_cores() > 1 and os.environ.get("OMP_NUM_THREADS") != "1"
 
 
+if hasattr(os, "register_at_fork"):  # a forked child has the pool, but not its thread
+    os.register_at_fork(after_in_child=lambda: _free.acquire(blocking=False))
+
+
 def both(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
     """Neither may write what the other reads. With no core free they run in turn."""
     if not (_allowed and _free.acquire(blocking=False)):

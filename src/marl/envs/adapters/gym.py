@@ -74,7 +74,7 @@ class GymEnv(TeamEnv):
         outcome = Outcome(info=info)
         if not self._is_team:
             outcome.rewards = np.ravel(reward)  # type: ignore[call-overload]
-        elif np.ndim(reward):  # type: ignore[arg-type]
+        elif isinstance(reward, list) or np.ndim(reward):  # type: ignore[arg-type]
             outcome.rewards = reward  # type: ignore[assignment]
         else:
             outcome.team_reward = float(reward)
@@ -92,7 +92,8 @@ class GymEnv(TeamEnv):
 
     def _read_endings(self, outcome: Outcome, terminated: Any, truncated: Any) -> None:
         """Either flag may be one for all, or one per agent. The team plays until all are done."""
-        if not (np.ndim(terminated) or np.ndim(truncated)):
+        plain = type(terminated) is type(truncated) is bool  # np.ndim is slow to say so
+        if plain or not (np.ndim(terminated) or np.ndim(truncated)):
             outcome.terminated, outcome.truncated = bool(terminated), bool(truncated)
             return
         team = self._gone.shape
