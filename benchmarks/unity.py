@@ -2,8 +2,7 @@
 
 Time is wall time around ``Environment.step``, so it includes transport, decoding, seating and
 writing the actions. The player is a second process that replays messages serialised beforehand and
-doesn't read the replies: 12 teams of 3, whose episodes end every 100 decisions. Needs the extra
-unity.
+doesn't read the replies: 12 teams of 3, whose episodes end every 100 decisions.
 
     python benchmarks/unity.py
 
