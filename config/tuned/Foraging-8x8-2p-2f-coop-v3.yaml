@@ -1,16 +1,15 @@
 # Tests are played as in Papoudakis et al. (2021): with ε = 0.05, or drawing from the policy.
 qmix:
-  t_max: 1_600_000
+  t_max: 1_800_000
   batch_size_run: 32
   obs_last_action: False
-  standardise_observations: True
   standardise_rewards: True
   # Rewards are sparse and most early episodes time out: bootstrapping there inflates the values.
   bootstrap_on_truncation: False
-  td_lambda: 0.6
-  lr: 1e-3
-  target_update_interval_or_tau: 0.03
-  updates_per_step: 0.005
+  td_lambda: 0.4
+  lr: 6e-4
+  target_update_interval_or_tau: 0.02
+  updates_per_step: 0.01
   evaluation_epsilon: 0.05
 mappo:
   t_max: 3_000_000
