@@ -12,7 +12,7 @@ train: .venv/core
 test: .venv/test
 	$(PYTEST) -m "not services"
 
-# These need chromium, mongod and Xvfb on the PATH.
+# These start Ray in a network namespace, and need ip, chromium, mongod and Xvfb on the PATH.
 test-services: .venv/test
 	$(PYTEST) -m services
 
