@@ -26,3 +26,13 @@ def test_kernels_are_cached_where_they_can_be_and_run_regardless(writable, tmp_p
     command = [sys.executable, "kernel.py"]
     outputs = [subprocess.check_output(command, cwd=tmp_path, env=env).split() for _ in range(2)]
     assert outputs == [[b"42", b"0"], [b"42", b"1" if writable else b"0"]]
+
+
+def test_a_cached_kernel_follows_a_change_to_one_that_it_calls(tmp_path):
+    header = "from marl.core.compiled import compiled\n"
+    outer = "from inner import f\n@compiled()\ndef g():\n    return f()\nprint(g())"
+    (tmp_path / "outer.py").write_text(header + outer)
+    for value in ("1", "22"):
+        (tmp_path / "inner.py").write_text(f"{header}@compiled()\ndef f():\n    return {value}")
+        output = subprocess.check_output([sys.executable, "outer.py"], cwd=tmp_path, text=True)
+        assert output.strip() == value

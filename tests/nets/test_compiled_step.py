@@ -19,6 +19,7 @@ def agent_with_ids(use_rnn=True, copies=1, kind=RNNAgent):
 
 
 def assert_same_as_forward(agent, step, n_rows=4):
+    assert step.follow(agent)
     x, hidden = torch.randn(n_rows, 3, 7), torch.randn(n_rows, 3, agent.n_memory)
     acts = torch.rand(n_rows, 1, 3) < 0.7
     with_ids = torch.cat([x, torch.eye(3).expand(n_rows, 3, 3)], -1)[:, None]
@@ -35,12 +36,12 @@ def test_it_equals_forward(use_rnn, copies, n_rows, deep):
     agent = agent_with_ids(use_rnn, copies)
     if deep:
         agent.fc2 = mlp([13, 9, 5], copies)
-    assert_same_as_forward(agent, CompiledStep.of(agent, 3), n_rows)
+    assert_same_as_forward(agent, CompiledStep(3), n_rows)
 
 
 def test_it_follows_training_and_a_copy_follows_its_own_weights():
     agent = agent_with_ids()
-    step = CompiledStep.of(agent, 3)
+    step = CompiledStep(3)
     assert_same_as_forward(agent, step)
     twin = copy.deepcopy((agent, step))
     with torch.no_grad():
@@ -57,8 +58,11 @@ def test_an_agent_that_computes_anything_else_is_left_to_torch():
 
     squashed = agent_with_ids()
     squashed.fc2 = torch.nn.Sequential(squashed.fc2, torch.nn.Tanh())
-    assert CompiledStep.of(agent_with_ids(kind=Thinker), 3) is None
-    assert CompiledStep.of(squashed, 3) is None
+    mixed, hooked = agent_with_ids(copies=3), agent_with_ids()
+    mixed.fc2 = mlp([13, 5])
+    hooked.register_forward_hook(print)
+    for agent in (agent_with_ids(kind=Thinker), squashed, mixed, hooked):
+        assert not CompiledStep(3).follow(agent)
 
 
 def test_choices_have_the_log_probabilities_that_training_computes():

@@ -1,11 +1,16 @@
+import random
 import threading
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 
 from marl.ops import second_core
 from marl.ops.second_core import TRIAL_CALLS, Pair, both
 from tests.running import CHAOS, Run
+
+GENERATORS = partial(torch.rand, 1), np.random.rand, random.random
 
 
 @pytest.fixture
@@ -50,9 +55,9 @@ class TestWithTwoCores:
             both(*jobs)
         assert on_two_threads()
 
-    @pytest.mark.parametrize("draws", [False, True])
+    @pytest.mark.parametrize("draws", [None, *GENERATORS])
     def test_jobs_that_draw_random_numbers_stay_in_turn(self, draws):
-        pair, job = Pair(), lambda: draws and torch.rand(1)
+        pair, job = Pair(), lambda: draws and draws()
         seen = [on_two_threads(pair, job) for _ in range(TRIAL_CALLS + 1)]
         assert seen == [False] * TRIAL_CALLS + [not draws]
 

@@ -52,7 +52,11 @@ class NetworkController(Controller):
         n_inputs = self.encoder.size + self._n_last + self._n_ids
         self.sizes = AgentSizes(spec.n_agents, n_inputs, n_outputs, copies)
         self.agent = settings.agent.build(self.sizes)
-        self._compiled_step = CompiledStep.of(self.agent, self._n_ids)
+        self._compiled_step = CompiledStep(self._n_ids)
+        self._has_usual_inputs = all(
+            getattr(type(self), name) is getattr(NetworkController, name)
+            for name in ("step_inputs", "_inputs")
+        )
 
     def initial_state(self, n_rows: int) -> Memory:
         return {
@@ -84,11 +88,12 @@ class NetworkController(Controller):
 
     def step(self, view: View, memory: Memory) -> AgentOutput:
         """The agent network on one row per team, with T = 1."""
-        if self._compiled_step is None or torch.is_grad_enabled():
+        may_compile = self._has_usual_inputs and not torch.is_grad_enabled()
+        if not (may_compile and self._compiled_step.follow(self.agent)):
             inputs, context = self.step_inputs(view, memory)
             return self.agent(inputs, memory["hidden"], context)
         parts = [view[name] for name in self.encoder.names]
-        if not self.encoder.only_joins:
+        if type(self.encoder) is not Encoder or not self.encoder.only_joins:
             fields = {name: torch.from_numpy(view[name][:, None]) for name in self.encoder.names}
             parts = [self.encoder(fields).numpy()[:, 0]]
         x = np.concatenate([*parts, memory["last_action"].numpy()], -1, dtype=np.float32)

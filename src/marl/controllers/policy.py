@@ -8,6 +8,7 @@ from marl.controllers.network import NetworkController, NetworkSettings
 from marl.core.specs import EnvSpec
 from marl.ops import step_kernels
 from marl.ops.distributions import ActionDistribution
+from marl.ops.passes import require_shape
 
 
 class PolicyController(NetworkController):
@@ -20,8 +21,11 @@ class PolicyController(NetworkController):
     @property
     def is_plain_softmax(self) -> bool:
         """Whether the outputs are logits and nothing else, as the kernels take them."""
-        overridden = type(self).distribution is not PolicyController.distribution
-        return not (self.spec.actions.continuous or overridden)
+        return not (self.spec.actions.continuous or self.has_own_distribution)
+
+    @property
+    def has_own_distribution(self) -> bool:
+        return type(self).distribution is not PolicyController.distribution
 
     def log_std(self, outputs: Tensor) -> Tensor:
         """The spread of the continuous parts; a deterministic policy never draws on it."""
@@ -43,6 +47,8 @@ class PolicyController(NetworkController):
         Adding Gumbel noise makes the arg-max a draw from the softmax.
         """
         shape = available.shape
+        require_shape("the policy's logits", outputs[..., : shape[-1]], shape)
+        require_shape("the action masks", available, (*shape[:2], self.spec.actions.n_choices))
         noise = np.zeros(shape) if greedy else occasion.rng.gumbel(size=shape)
         if occasion.mode == "random":
             noise -= outputs[..., : shape[-1]]

@@ -54,10 +54,14 @@ class StochasticController(PolicyController):
     def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
         stepped, _, hidden = self.step(view, memory)
         outputs, greedy = stepped.numpy()[:, 0], occasion.mode == "test" and self._test_greedy
+        policy = None
+        if self.spec.actions.continuous or self.has_own_distribution:
+            policy = self.distribution(stepped[:, 0], torch.from_numpy(view["avail_actions"]))
+            outputs = torch.cat([*policy.log_probs, policy.mean], -1).numpy()
         discrete, log_probs = self.choose(outputs, view["avail_actions"], occasion, greedy)
         x = outputs[..., self.spec.actions.n_choices : self.spec.actions.width]
-        if x.size:
-            x, densities = self._draw(x, self.log_std(stepped[:, 0]).numpy(), occasion, greedy)
+        if policy and x.size:
+            x, densities = self._draw(x, policy.log_std.numpy(), occasion, greedy)
             log_probs += densities
         actions = Actions(discrete, np.tanh(x))
         extras = {"log_probs": log_probs, "unsquashed_actions": x}

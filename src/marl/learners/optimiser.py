@@ -41,6 +41,8 @@ class Optimiser:
         self.settings = settings
         trained = nn.ModuleList(module for module in modules if module is not None)
         self.parameters = [p for p in trained.parameters() if p.requires_grad]
+        for parameter in self.parameters:  # the fused step walks memory as if it had no gaps
+            parameter.data = parameter.data.contiguous()
         self._moments: dict[int, descent.Moments] = {}  # by position, from its first gradient on
 
     def step(self, losses: Mapping[str, Tensor]) -> Tensor:
@@ -51,7 +53,7 @@ class Optimiser:
         for parameter in self.parameters:
             parameter.grad = None
         first, *others = losses.values()
-        sum(others, first).backward(inputs=self.parameters)
+        sum(others, first).backward(inputs=[p for p in self.parameters if p.requires_grad])
         grads = {i: p.grad for i, p in enumerate(self.parameters) if p.grad is not None}
         norm = torch.stack(torch._foreach_norm(list(grads.values()) or [torch.zeros(())])).norm()
         if not math.isfinite(length := float(norm)):

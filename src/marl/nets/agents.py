@@ -64,7 +64,7 @@ class RNNAgent(Agent):
 
     def forward(self, x: Tensor, memory: Tensor, context: AgentContext) -> AgentOutput:
         layers = self.usual_layers() if kernels_serve(x) else None
-        if not layers or self.fc1.copies > 1 or not x.numel():
+        if not layers or self.fc1.copies > 1 or x.dim() != 4 or not x.numel():
             features, memory = self.think(x, memory, context.acts)
             return AgentOutput(self.fc2(features), features, memory)
         # Rows at which nobody is alive are skipped, and their outputs are zero.
@@ -82,7 +82,9 @@ class RNNAgent(Agent):
         ends = linear_layers(self.fc1, self.fc2)
         if not (core and ends) or is_hooked(self.rnn) or type(self).think is not RNNAgent.think:
             return None
-        return [ends[0], *core, *ends[1:]] if ends[0] is self.fc1 and core[0] is self.rnn else None
+        layers = [ends[0], *core, *ends[1:]]
+        alike = all(layer.copies == ends[0].copies for layer in layers)
+        return layers if alike and ends[0] is self.fc1 and core[0] is self.rnn else None
 
     def think(self, x: Tensor, memory: Tensor, acts: Tensor) -> tuple[Tensor, Tensor]:
         """The features, and the memory after the last row."""

@@ -9,15 +9,17 @@ import numpy as np
 
 from marl.ops.dense import Layers, spans_of
 from marl.ops.gru import GRUPass
-from marl.ops.passes import Gradients, Pass
+from marl.ops.passes import Gradients, Pass, require_shape
 
 
 class FeedForwardPass(Pass):
     """Of ``x`` ``[B, T, A, F]`` and ``real`` ``[B, T, A]``. The core is a layer and a ReLU."""
 
+    n_unread = 1
+
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         x, real = inputs
-        spans = spans_of(real.reshape(-1))
+        spans = _spans(x, real)
         self.body = Layers(self.weights[:4], spans, relu_last=True)
         self.head = Layers(self.weights[4:], spans, relu_last=False)
         features = self.body.forward(x)
@@ -34,9 +36,11 @@ class FeedForwardPass(Pass):
 class RecurrentPass(Pass):
     """Of those, ``h0`` ``[B, A, H]`` and ``advance`` ``[B, T, A]``. The core is a GRU."""
 
+    n_unread = 1
+
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         x, real, h0, advance = inputs
-        spans = spans_of(real.reshape(-1))
+        spans = _spans(x, real)
         self.first = Layers(self.weights[:2], spans, relu_last=True)
         self.core = GRUPass([weight[None] for weight in self.weights[2:6]], self.wanted)
         self.head = Layers(self.weights[6:], spans, relu_last=False)
@@ -52,6 +56,11 @@ class RecurrentPass(Pass):
         d_x, d_weights = self.first.backward(d_first, self.wanted[0])
         d_weights += [d[0] for d in d_core] + d_head
         return (d_x if self.wanted[0] else None, None, d_h0, None), d_weights
+
+
+def _spans(x: np.ndarray, real: np.ndarray) -> np.ndarray:
+    require_shape("the agents' masks", real, x.shape[:-1])
+    return spans_of(real.reshape(-1))
 
 
 def _through(

@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch import Tensor
 
 from marl.ops import gru_kernel, step_kernels
 from marl.ops.dense import transposed
-from marl.ops.passes import Gradients, Pass, array, kernels_serve, run_pass
+from marl.ops.passes import Gradients, Pass, array, kernels_serve, require_shape, run_pass
 
 
 class GRUWeights(NamedTuple):
@@ -86,7 +86,15 @@ def _torch_gru(x: Tensor, h0: Tensor, weights: list[Tensor]) -> Tensor:
     return states.unflatten(1, h0.shape[:2]).transpose(0, 1)
 
 
+def _require_shapes(x: Any, h0: Any, advance: Any, w_hh: Any) -> None:
+    require_shape("a GRU's state", h0, (len(x), x.shape[2], w_hh.shape[2]))
+    require_shape("a GRU's mask", advance, x.shape[:3])
+    if len(w_hh) not in (1, x.shape[2]):
+        raise ValueError(f"A GRU has weights for {len(w_hh)} agents, not {x.shape[2]}.")
+
+
 def _run_step(x: Tensor, h0: Tensor, advance: Tensor, weights: GRUWeights) -> Tensor:
+    _require_shapes(x, h0, advance, weights.weight_hh)
     lanes = step_kernels.to_lanes(array(x[:, 0]), len(weights.weight_ih), 0)
     lanes = step_kernels.gru(lanes, *map(array, (h0, advance[:, 0], *weights)))
     return torch.from_numpy(step_kernels.from_lanes(lanes, *h0.shape[:2]))
@@ -98,6 +106,7 @@ class GRUPass(Pass):
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         x, h0, advance = self.inputs = inputs
         size, (w_ih, w_hh, b_ih, b_hh) = h0.shape[-1], self.weights
+        _require_shapes(x, h0, advance, w_hh)
         self.out = np.empty((*x.shape[:3], size), np.float32)
         self.tape = np.empty((int(advance.sum()) if self.wanted else 0, 4 * size), np.float32)
         w_ih, w_hh = (np.array([transposed(w, 3 * size) for w in sets]) for sets in (w_ih, w_hh))

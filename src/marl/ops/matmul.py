@@ -85,6 +85,8 @@ def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     ``a`` may have any strides, so a transpose is free; ``b`` and ``c`` need contiguous rows.
     """
     m, n = c.shape
+    if a.shape != (m, len(b)) or b.shape[1] != n:
+        raise ValueError("A layer's inputs are not as wide as its weights.")
     j = 0
     while j + VECTORS * LANES <= n:
         for i in range(0, m - ROWS + 1, ROWS):

@@ -8,7 +8,6 @@ from typing import Any, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from marl.ops.second_core import both
 
@@ -20,6 +19,8 @@ WORTH_SPLITTING = 30e6  # rows times weights
 
 class Pass(ABC):
     """A function of some episodes, ``[B, ...]`` in and out, that keeps what its gradients need."""
+
+    n_unread = 0  # the first outputs, which backward does not read and callers may overwrite
 
     def __init__(self, weights: list[np.ndarray], wanted: Sequence[bool] | None) -> None:
         self.weights = weights
@@ -45,6 +46,21 @@ def run_pass(kind: type[Pass], inputs: Sequence[Tensor], weights: Sequence[Tenso
     if torch.is_grad_enabled() and any(t.requires_grad for t in (*inputs, *weights)):
         return list(_Differentiable.apply(kind, len(inputs), *inputs, *weights))
     return _forward(kind, inputs, weights, None)[0]
+
+
+def require_shape(name: str, given: np.ndarray | Tensor, shape: Sequence[int]) -> None:
+    """Compiled code checks no index."""
+    if given.shape != tuple(shape):
+        raise ValueError(f"The shape of {name} is {tuple(given.shape)}, not {tuple(shape)}.")
+
+
+def refuse_second_derivative() -> None:
+    """Call in a backward pass. Torch's own guard would let it pass silently as zero."""
+    if torch.is_grad_enabled():
+        raise RuntimeError(
+            "marl's compiled networks have no second derivative (create_graph=True). Build this "
+            "one from torch.nn's layers."
+        )
 
 
 def array(tensor: Tensor) -> np.ndarray:
@@ -87,12 +103,12 @@ class _Differentiable(torch.autograd.Function):
         wanted = ctx.needs_input_grad[2 : 2 + n_inputs]
         outputs, ctx.shares = _forward(kind, tensors[:n_inputs], tensors[n_inputs:], wanted)
         ctx.set_materialize_grads(False)
-        ctx.save_for_backward(*tensors, *outputs)
+        ctx.save_for_backward(*tensors, *outputs[kind.n_unread :])
         return tuple(outputs)
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, *d_outputs: Tensor | None) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative()
         _ = ctx.saved_tensors  # reading them raises if one has been changed in place
         given = [None if d is None else array(d) for d in d_outputs]
 

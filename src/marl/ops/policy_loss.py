@@ -8,12 +8,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor
-from torch.autograd.function import once_differentiable
 
 from marl.core.compiled import compiled
 from marl.ops.distributions import ActionDistribution
 from marl.ops.masked import masked_mean
-from marl.ops.passes import array
+from marl.ops.passes import array, refuse_second_derivative, require_shape
 
 MAX_LOG_RATIO = 20.0
 
@@ -53,6 +52,8 @@ def compiled_policy_loss(
     logits: Tensor, branches: tuple[int, ...], played: Played, clip: float, c: float
 ) -> PolicyLoss:
     """The same for discrete branches on the CPU, as one step of autograd in place of thirty."""
+    require_shape("the policy's logits", logits, played.available.shape)
+    require_shape("the advantages", played.advantages, played.mask.shape)
     rows = map(array, (logits, *played[:2], *played[3:]))
     means, gradient = _kernel(*rows, np.cumsum([0, *branches]), clip, c)
     loss, *metrics = torch.from_numpy(means).unbind()
@@ -66,8 +67,8 @@ class _WithGradient(torch.autograd.Function):
         return value.clone()
 
     @staticmethod
-    @once_differentiable
     def backward(ctx: Any, d_value: Tensor) -> tuple[Tensor, None, None]:
+        refuse_second_derivative()
         return d_value * ctx.gradient, None, None
 
 

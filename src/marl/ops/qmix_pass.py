@@ -7,7 +7,7 @@ import numpy as np
 from marl.core.compiled import compiled
 from marl.ops.dense import Layers, spans_of
 from marl.ops.gru_kernel import F32, FAST, tanh
-from marl.ops.passes import Gradients, Pass
+from marl.ops.passes import Gradients, Pass, require_shape
 
 
 class QMixPass(Pass):
@@ -17,13 +17,19 @@ class QMixPass(Pass):
     which is one layer, and of V, which is two.
     """
 
+    n_unread = 1
+
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         utilities, state, real = inputs
+        require_shape("the batch's 'filled'", real, (*state.shape[:2], 1))
         self.real, w, depth = real.reshape(-1), self.weights, (len(self.weights) - 6) // 2
         spans, self.shape = spans_of(self.real), utilities.shape
         nets = w[:depth], w[depth:-6], w[-6:-4], w[-4:]
         self.nets = [Layers(weights, spans, relu_last=False) for weights in nets]
         w1, w2, b1, v = (net.forward(state.reshape(len(self.real), -1)) for net in self.nets)
+        n_agents = w1.shape[1] // w2.shape[1]
+        require_shape("the mixer's utilities", utilities, (*state.shape[:2], n_agents))
+        require_shape("the mixer's b1", b1, w2.shape)
         self.terms = utilities.reshape(len(v), -1), w1.reshape(len(v), -1, w2.shape[1]), w2
         total, self.hidden = _mix(self.real, *self.terms, b1, v)
         return [total.reshape(real.shape)]

@@ -5,12 +5,14 @@ thread that takes a whole job costs nothing when the machine is busy.
 """
 
 import os
+import random
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import TypeVar
 
+import numpy as np
 import torch
 
 from marl.core.cores import given_cores
@@ -53,8 +55,8 @@ def both(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
 class Pair:
     """``both`` for jobs that recur and may run a user's networks.
 
-    It runs them in turn at first, and goes on so if they are short, or if they draw from torch's
-    one generator, where the order would matter.
+    It runs them in turn at first, and goes on so if they are short, or if they draw from a
+    global generator, where the order would matter.
     """
 
     def __init__(self) -> None:
@@ -65,12 +67,17 @@ class Pair:
         self._calls += 1
         if self._calls > TRIAL_CALLS:
             return both(first, second) if self._long and not self._draws else (first(), second())
-        generator, start = torch.get_rng_state(), time.perf_counter()
+        generators, start = _generators(), time.perf_counter()
         one, middle = first(), time.perf_counter()
         two, end = second(), time.perf_counter()
         self._long = min(middle - start, end - middle) > WORTHWHILE_SECONDS
-        self._draws |= not generator.equal(torch.get_rng_state())
+        self._draws |= generators != _generators()
         return one, two
+
+
+def _generators() -> tuple[object, ...]:
+    _, key, *position = np.random.get_state()  # noqa: NPY002
+    return torch.get_rng_state().tolist(), random.getstate(), np.asarray(key).tolist(), position
 
 
 def _in_grad_mode(enabled: bool, job: Callable[[], B]) -> B:
