@@ -29,7 +29,7 @@ def _expire_with_imports(kernel: Any) -> None:
     """numba watches only a kernel's own file, and would keep old code from the ones it imports."""
     with suppress(AttributeError):  # its cache's insides are not a promise
         imported = [
-            other._cache._cache_file._source_stamp
+            cast(Any, other)._cache._cache_file._source_stamp
             for other in kernel.py_func.__globals__.values()
             if isinstance(other, Dispatcher) and other.py_func.__module__ != kernel.__module__
         ]
