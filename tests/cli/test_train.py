@@ -11,7 +11,6 @@ import time
 
 import psutil
 import pytest
-from incense.experiment_loader import FileSystemExperimentLoader
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 from marl.cli import main
@@ -21,29 +20,37 @@ UNITY = "with config=qmix env=unity seed=1 test_nepisode=8"
 posix = pytest.mark.skipif(sys.platform == "win32", reason="sends POSIX signals")
 
 
-def test_train_then_evaluate_then_read_the_results(tmp_path):
-    trained = run_main(f"{UNITY} t_max=1500 test_interval=1000", tmp_path)
-    assert trained.returncode == 0 and not trained.stderr, trained.stderr
-    first_line = trained.stdout.splitlines()[0]
+@pytest.fixture(scope="module")
+def trained(tmp_path_factory):
+    """The results and the first line of a run, and of the evaluation that it advises."""
+    folder = tmp_path_factory.mktemp("trained")
+    result = run_main(f"{UNITY} t_max=1500 test_interval=1000", folder)
+    assert result.returncode == 0 and not result.stderr, result.stderr
+    lines = result.stdout.splitlines()
+    assert subprocess.run(shlex.split(lines[-1]), cwd=folder, capture_output=True).returncode == 0
+    return folder / "results", lines[0]
+
+
+def test_train_then_evaluate_then_read_the_results(trained):
+    results, first_line = trained
     assert "stand-in for Unity" in first_line and "env_args.path" in first_line
+    info, evaluation = (json.loads((results / f"sacred/{i}/info.json").read_text()) for i in (1, 2))
+    steps = info["test_battle_won_mean_T"]
+    assert len(steps) == 3 and evaluation["test_return_mean_T"] == steps[-1:]
+    curves = EventAccumulator(str(results / "tb_logs/unity-stand-in-3m" / info["token"]))
+    assert [event.step for event in curves.Reload().Scalars("test_return_mean")] == steps
+    assert (results / "models" / info["token"] / str(steps[-1])).is_dir()
 
-    advice = shlex.split(trained.stdout.splitlines()[-1])
-    assert subprocess.run(advice, cwd=tmp_path, capture_output=True).returncode == 0
-    loader = FileSystemExperimentLoader(tmp_path / "results/sacred")
-    run, evaluation = loader.find_by_id(1), loader.find_by_id(2)
-    wins = run.metrics["test_battle_won_mean"]
-    assert (run.status, run.config.mixer, run.config.env_args.map_name) == (
-        "COMPLETED",
-        "qmix",
-        "3m",
-    )
-    assert len(wins) == 3 and list(run.info.test_battle_won_mean_T) == list(wins.index)
+
+@pytest.mark.skipif(sys.version_info >= (3, 12), reason="incense can't be installed there")
+def test_incense_loads_the_run(trained):
+    from incense.experiment_loader import FileSystemExperimentLoader
+
+    results, first_line = trained
+    run = FileSystemExperimentLoader(results / "sacred").find_by_id(1)
+    assert (run.status, run.config.mixer) == ("COMPLETED", "qmix")
+    assert list(run.metrics["test_battle_won_mean"].index) == list(run.info.test_battle_won_mean_T)
     assert first_line in run.captured_out
-    assert list(evaluation.metrics["test_return_mean"].index) == [wins.index[-1]]
-
-    curves = EventAccumulator(str(tmp_path / "results/tb_logs/unity-stand-in-3m" / run.info.token))
-    assert [event.step for event in curves.Reload().Scalars("test_return_mean")] == list(wins.index)
-    assert (tmp_path / "results/models" / run.info.token / str(wins.index[-1])).is_dir()
 
 
 @pytest.mark.parametrize(
