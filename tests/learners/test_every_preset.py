@@ -64,6 +64,7 @@ def ready_batch(parts):
 def test_stepping_equals_unrolling(parts):
     ready_batch(parts)
     mac, stepped = parts.learner.mac, []
+    unhooked, compiled = copy.deepcopy(mac), []  # a hook makes a network act through torch
     for network in (mac.agent, getattr(mac, "role_agent", None)):
         if network is not None:
             network.register_forward_hook(lambda _, __, output: stepped.append(output.outputs))
@@ -78,6 +79,7 @@ def test_stepping_equals_unrolling(parts):
     with torch.no_grad():
         for t in range(len(episode) + 1):
             view = {name: rows[name][t : t + 1] for name in mac.spec.view_layout()}
+            compiled.append(unhooked.step(view, memory).outputs)
             decision, memory = mac.act(view, memory, occasion)
             rows["actions"][t], rows["continuous_actions"][t] = (a[0] for a in decision.actions)
         per_step = len(stepped) // (len(episode) + 1)
@@ -85,8 +87,10 @@ def test_stepping_equals_unrolling(parts):
 
         stepped.clear()
         batch = EpisodeBatch.from_episodes(layout, [type(episode)(rows)])
-        mac.unroll(batch)
-        if per_step > 1:
+        whole = mac.unroll(batch).outputs
+        if per_step == 1:
+            torch.testing.assert_close(torch.cat(compiled, 1), whole, atol=1e-5, rtol=1e-5)
+        else:
             mac.unroll_roles(batch)
     for one_by_one, at_once in zip(by_network, stepped, strict=True):
         torch.testing.assert_close(one_by_one, at_once, atol=1e-5, rtol=1e-5)
