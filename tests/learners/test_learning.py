@@ -29,7 +29,7 @@ def recipe(name, updates, length):
 
 
 def score(name, tmp_path, task="", updates=100):
-    length = 3 if "delay=2" in task else 1
+    length = 3 if "env_args.delay=2" in task else 1
     run = Run(
         f"config={name} {CUE} {recipe(name, updates, length)} test_interval=1e9 {task}", tmp_path
     )
@@ -82,7 +82,7 @@ def test_the_message_task_defeats_a_silent_agent(tmp_path):
         (
             "maddpg",
             "env_args.actions=mixed twin_critics=True policy_delay=2 critic_hidden_dim=64 lr=1e-3 "
-            "prefill_steps=1500 t_max=4000",
+            "prefill_steps=1500 t_max=5000",
         ),
         ("facmac", "env_args.actions=continuous"),
         ("isac", "env_args.actions=continuous env_args.individual=True common_reward=False"),
