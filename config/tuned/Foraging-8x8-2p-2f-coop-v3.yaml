@@ -1,6 +1,6 @@
 # Tests are played as in Papoudakis et al. (2021): with ε = 0.05, or drawing from the policy.
 qmix:
-  t_max: 1_800_000
+  t_max: 1_600_000
   batch_size_run: 32
   obs_last_action: False
   standardise_rewards: True
@@ -10,6 +10,9 @@ qmix:
   lr: 6e-4
   target_update_interval_or_tau: 0.02
   updates_per_step: 0.01
+  # With ε = 0.05 a team may never chance on the second food, and stalls at a return of 0.5.
+  epsilon_finish: 0.3
+  prioritised_replay: True
   evaluation_epsilon: 0.05
 mappo:
   t_max: 3_000_000
