@@ -103,12 +103,12 @@ def losing_and_gaining_a_node(folder):
         return min(delivered[0], delivered[1]) > 3  # more than a lost actor can have queued
 
     def store_and_meddle(feed, collected):
-        newest = ("first", "second")[len(nodes) - 1]
-        eventually(lambda: any(host.startswith(newest) for host in noted(folder, "host")), 600)
+        # Not so for the second: an actor whose queue is full is missed only once it is asked again.
+        eventually(lambda: any(host.startswith("first") for host in noted(folder, "host")), 600)
         delivered.update(episode.slot for episode in collected.episodes)
         if not both_play():
-            time.sleep(0.5)
-        elif newest == "first":
+            time.sleep(1)
+        elif len(nodes) == 1:
             Family(nodes[0].pid).end()
             delivered.clear()
             nodes.append(start_node("second", f"--address={HEAD}", "--num-cpus=1"))

@@ -58,7 +58,7 @@ class LiveView(Spectator):
             return
         is_first = not self._due  # it pays for loading fonts and sprites, which is no guide
         try:
-            payload = pack_world(env) if self._sends_arrays else self._draw(env)  # type: ignore[arg-type]
+            payload = pack_world(env) if self._sends_arrays else self._draw(env)
         except EnvError as error:
             logger.warning("The live view is off. %s", error)
             self.window.close()

@@ -3,6 +3,7 @@
 import json
 import math
 import sys
+from typing import cast
 
 import numpy as np
 import psutil
@@ -11,8 +12,9 @@ from marl.artifacts.window import as_rgb, run_window
 from marl.core.config.reader import Reader
 from marl.core.config.run import EnvChoice
 from marl.core.config.sources import from_values
-from marl.envs.contract import EnvContext
+from marl.envs.contract import EnvContext, Environment
 from marl.envs.toolkit.arrays import ArrayEnvironment
+from marl.envs.workers.supervision import Supervised
 
 MAX_TILES = 9
 _LARGEST_SIDE, _GAP = 512, 4  # pixels
@@ -37,8 +39,9 @@ class Mosaic:
         corner[: frame.shape[0], : frame.shape[1]] = frame
 
 
-def pack_world(env: ArrayEnvironment) -> bytes:
-    return b"".join(array[:MAX_TILES].tobytes() for array in env.arrays)
+def pack_world(env: Environment) -> bytes:
+    task = cast(ArrayEnvironment, env.inner if isinstance(env, Supervised) else env)
+    return b"".join(array[:MAX_TILES].tobytes() for array in task.arrays)
 
 
 class Twin:

@@ -10,7 +10,8 @@ from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is
 from tests.runners.cluster import PATIENT
 from tests.running import command
 
-ISOLATED = ["unshare", "-rn", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+# With SIGINT ignored, as for any command that a script starts in the background.
+ISOLATED = ["unshare", "-rn", "sh", "-c", 'trap "" INT; ip link set lo up && exec "$@"', "sh"]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Trials as Ray tasks. Each task starts the same process that a local sweep would."""
 
 import math
+import signal
 import socket
 import time
 from types import ModuleType
@@ -63,6 +64,8 @@ def _attend(launch: Launch) -> Ending:
     for path in (launch.directory, launch.folder.settings):
         if not path.exists():
             return f"{socket.gethostname()} has no {path}. The machines must share this folder."
+    # Ray cancels a task by SIGINT, which a sweep started in the background hands on as ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     child = launch.start({})  # Ray has set CUDA_VISIBLE_DEVICES
     try:
         while child.poll() is None:  # a blocking wait could not be cancelled
