@@ -25,7 +25,6 @@ from marl.results.comparison import finished_trials
 from marl.results.curves import Line, lines
 from marl.results.groups import Group, group_trials
 from marl.results.runs import find_runs
-from marl.results.statistics import bootstrap, mean
 from marl.results.tables import as_markdown
 from marl.results.trials import Trial, join_resumed
 
@@ -57,11 +56,6 @@ def final(seeds: Seeds) -> str:
     return " ".join(number(y[-1]) for _, y in seeds.curves())
 
 
-def final_mean(seeds: Seeds) -> str:
-    estimate = bootstrap(mean, [np.array([y[-1] for _, y in seeds.curves()])])
-    return "{} [{}, {}]".format(*(number(float(x)) for x in estimate))
-
-
 def best_of_mean(seeds: Seeds) -> str:
     """Each seed's k-th test falls in the same interval, so none is interpolated."""
     return f"{np.mean([y for _, y in seeds.curves()], axis=0).max():.3f}"
@@ -89,7 +83,6 @@ def minutes(seeds: Seeds) -> str:
 
 
 FINAL = {"Final test, by seed": final}
-INTERVAL = {"Mean [95% interval]": final_mean}
 COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     "foraging": {
         "Best of the mean": best_of_mean,
@@ -104,10 +97,7 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
         "Best checkpoint, afresh": partial(played_again, lambda _: "load_step=best"),
     },
     "spread": {"First test, by seed": first, **FINAL},
-    "warehouse": {"Best of the mean": best_of_mean, **FINAL},
     "games": FINAL,
-    "all-skirmish": FINAL | INTERVAL,
-    "all-spread": FINAL | INTERVAL,
 }
 
 
