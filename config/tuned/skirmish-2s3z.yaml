@@ -1,7 +1,32 @@
-rode:
+# Short runs. Each family shares its settings, which were tried on its qmix, mappo or maddpg.
+qmix: &value_based
   t_max: 80_000
-  role_action_spaces_update_start: 10_000
   epsilon_anneal_time: 20_000
   updates_per_episode: 0.5
   td_lambda: 0.6
   lr: 1e-3
+iql: *value_based
+vdn: *value_based
+qplex: *value_based
+qtran: *value_based
+ow_qmix: *value_based
+cw_qmix: *value_based
+rode:
+  <<: *value_based
+  role_action_spaces_update_start: 10_000
+
+mappo: &on_policy
+  t_max: 80_000
+ia2c: *on_policy
+ippo: *on_policy
+maa2c: *on_policy
+coma: *on_policy
+poca: *on_policy
+
+maddpg: &off_policy
+  t_max: 80_000
+  updates_per_step: 0.025
+ddpg: *off_policy
+facmac: *off_policy
+isac: *off_policy
+masac: *off_policy
