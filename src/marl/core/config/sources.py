@@ -126,6 +126,10 @@ def _compose(content: bytes, source: str) -> yaml.Node | None:
         raise ConfigError(f"{source} is not text in UTF-8 or UTF-16. Save it as UTF-8.") from error
 
 
+Children = dict[str, tuple[yaml.Node, int]]
+"""A mapping's values by key, each with its line."""
+
+
 class _Walk:
     """One pass over a document, bounded because aliases can make a small file expand forever."""
 
@@ -152,9 +156,9 @@ class _Walk:
             return node.value if node.style else Raw(node.value)
         return [self.value(child, depth + 1) for child in node.value]
 
-    def children(self, node: yaml.MappingNode, depth: int) -> dict[str, tuple[yaml.Node, int]]:
+    def children(self, node: yaml.MappingNode, depth: int) -> Children:
         self.count(depth)
-        found: dict[str, tuple[yaml.Node, int]] = {}
+        found: Children = {}
         for key, child in node.value:
             line = key.start_mark.line + 1
             if not isinstance(key, yaml.ScalarNode):
@@ -166,10 +170,20 @@ class _Walk:
                     f"on lines {found[key.value][1]} and {line}."
                 )
             found[key.value] = child, line
-        return found
+        return self.merged(*found.pop("<<"), depth + 1) | found if "<<" in found else found
 
-    def count(self, depth: int) -> None:
-        self.n_values += 1
+    def merged(self, node: yaml.Node, line: int, depth: int) -> Children:
+        """The keys that ``<<: *name`` or ``<<: [*first, *second]`` brings. The earlier wins."""
+        brought: Children = {}
+        for source in reversed(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
+            if not isinstance(source, yaml.MappingNode):
+                raise ConfigError(f"{self.source}, line {line}: '<<' must be given keys to merge.")
+            brought |= (keys := self.children(source, depth))
+            self.count(depth, len(keys))
+        return brought
+
+    def count(self, depth: int, n_values: int = 1) -> None:
+        self.n_values += n_values
         if depth > MAX_DEPTH:
             raise ConfigError(f"{self.source} is nested deeper than {MAX_DEPTH} levels.")
         if self.n_values > MAX_VALUES:
