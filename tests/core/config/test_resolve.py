@@ -102,6 +102,12 @@ def test_a_file_in_a_legacy_encoding_is_named(write):
     assert "Save it as UTF-8" in refusal(f"config={write('old.yaml', 'label: 실험', 'cp949')}")
 
 
+def test_merged_keys_yield_to_the_files_own_and_to_earlier_ones(write):
+    text = "lr: 0.1\n<<: [{lr: 0.2, gamma: 0.3}, {gamma: 0.4, <<: {td_lambda: 0.5}}]\n"
+    given = values(f"config={write('merged.yaml', text)}")
+    assert (given["lr"], given["gamma"], given["td_lambda"]) == (0.1, 0.3, 0.5)
+
+
 def test_an_empty_file_is_the_defaults(write):
     assert values(f"config={write('empty.yaml', '')}")["learner"] == "q_learner"
 
@@ -156,8 +162,15 @@ def test_a_mistake_is_named(typed, words):
             + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12)),
             ["more than"],
         ),
+        ("lr: 1\n<<: qmix\n", ["line 2", "'<<' must be given keys"]),
+        ("env_args: &loop {<<: *loop}\n", ["deeper than"]),
+        (
+            "a0: &a0 {x: 1}\n"
+            + "".join(f"a{n + 1}: &a{n + 1} {{<<: [{f'*a{n},' * 9}]}}\n" for n in range(12)),
+            ["more than"],
+        ),
     ],
-    ids=range(11),
+    ids=range(14),
 )
 def test_a_bad_file_is_named(write, text, words):
     message = refusal(f"config={write('bad.yaml', text)}")
