@@ -27,7 +27,7 @@ from marl.experiment.logger import Logger
 from marl.experiment.loop import Loop
 from marl.nets.agents import AgentSizes, RNNAgent, RNNSettings
 from marl.nets.critics.base import CriticInputs
-from marl.nets.critics.value import IndependentCritic, StateValueSettings, _StateValue
+from marl.nets.critics.value import IndependentCritic, StateValue, StateValueSettings
 from marl.nets.layers import GRU, Linear, mlp
 from marl.ops import second_core
 from marl.ops.matmul import add_product
@@ -35,7 +35,7 @@ from marl.ops.matmul import add_product
 WARM_UP_SECONDS, SECONDS = 2.0, float(os.environ.get("SECONDS_EACH", 8))
 
 
-class CriticPerAgent(_StateValue):
+class CriticPerAgent(StateValue):
     """The peers' MAPPO values the state once for each agent; ours would value it once for all."""
 
     Settings = IndependentCritic.Settings

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from marl.ops.gru import GRUWeights, gru, plain_gru
-from marl.ops.matmul import add_product
+from marl.ops.matmul import add_product, product
 
 
 def problem(copies, n_inputs, size, device="cpu"):
@@ -51,7 +51,7 @@ def test_saturated_gates_stay_exact_and_nan_comes_through():
         assert gru(x * torch.nan, *arguments[1:])[advance].isnan().all()
 
 
-@pytest.mark.parametrize("m", [1, 4, 7, 13, 25])
+@pytest.mark.parametrize("m", [0, 1, 4, 7, 11, 13, 25])
 @pytest.mark.parametrize("n", [1, 3, 4, 9, 16, 37, 64, 149])
 def test_the_product_covers_every_remainder(m, n):
     a, b, c = (
@@ -61,6 +61,19 @@ def test_the_product_covers_every_remainder(m, n):
         total = c.copy()
         add_product(left, b, total)
         np.testing.assert_allclose(total, c + a @ b, atol=1e-5)
+        product(left, b, b[:1], total)
+        np.testing.assert_allclose(total, b[:1] + a @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize("n_episodes", [2, 20], ids=["times in chunks", "one by one"])
+def test_rows_whose_gradient_is_zero_are_passed_over_safely(n_episodes):
+    (_, _, *weights), _ = problem(1, 4, 8)
+    x, h = (torch.randn(n_episodes, *shape, requires_grad=True) for shape in [(30, 3, 4), (3, 8)])
+    advance, gradients = torch.rand(n_episodes, 30, 3) < 0.9, []
+    for each in (gru, cell_by_cell):
+        early = each(x, h, advance, GRUWeights(*weights))[:, [2, 18]]
+        gradients.append(torch.autograd.grad(early.sum(), [x, h, *weights]))
+    torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("copies", [1, 3])

@@ -25,52 +25,73 @@ def two_cores(monkeypatch):
     second_core.allow(False)
 
 
-def on_two_threads(run=both, first=lambda: None):
-    one, two = run(lambda: (first(), threading.get_ident())[1], threading.get_ident)
-    return one != two
+@pytest.fixture
+def posted(monkeypatch):
+    """The jobs that have been offered to the second core."""
+    jobs, post = [], second_core._board.post
+    monkeypatch.setattr(second_core._board, "post", lambda job: jobs.append(job) or post(job))
+    return jobs
+
+
+def meet():
+    """Returns only if two threads run its halves."""
+    meeting = threading.Barrier(2, timeout=60)
+    return sorted(both(meeting.wait, meeting.wait))
 
 
 @pytest.mark.usefixtures("two_cores")
 class TestWithTwoCores:
     def test_the_jobs_overlap(self):
-        meeting = threading.Barrier(2, timeout=60)
-        assert sorted(both(meeting.wait, meeting.wait)) == [0, 1]
+        assert meet() == [0, 1]
 
-    def test_a_job_that_splits_again_runs_its_halves_in_turn(self):
-        assert both(on_two_threads, on_two_threads) == (False, False)
+    def test_the_thread_of_a_short_job_goes_on_to_half_of_the_other(self):
+        assert both(int, meet) == both(meet, int)[::-1] == (0, [0, 1])
 
-    def test_omp_num_threads_1_keeps_to_one_core(self, monkeypatch):
+    def test_jobs_that_split_again_and_again_all_end(self):
+        def count(depth):
+            half = partial(count, depth - 1)
+            return sum(both(half, half)) if depth else 1
+
+        assert count(8) == 256
+
+    def test_omp_num_threads_1_keeps_to_one_core(self, monkeypatch, posted):
         monkeypatch.setenv("OMP_NUM_THREADS", "1")
         second_core.allow(True)
-        assert not on_two_threads()
+        assert both(int, str) == (0, "") and not posted
 
     def test_the_second_job_has_the_callers_grad_mode(self):
-        with torch.no_grad():
-            assert both(int, torch.is_grad_enabled)[1] is False
-        assert both(int, torch.is_grad_enabled)[1] is True
+        meeting = threading.Barrier(2, timeout=60)
+        for mode in (False, True):
+            with torch.set_grad_enabled(mode):
+                _, seen = both(meeting.wait, lambda: (meeting.wait(), torch.is_grad_enabled())[1])
+            assert seen is mode
 
     @pytest.mark.parametrize("jobs", [(int, lambda: 1 / 0), (lambda: 1 / 0, int)])
     def test_either_jobs_error_is_raised_and_frees_the_core(self, jobs):
         with pytest.raises(ZeroDivisionError):
             both(*jobs)
-        assert on_two_threads()
+        assert meet() == [0, 1]
 
     @pytest.mark.parametrize("draws", [None, *GENERATORS])
-    def test_jobs_that_draw_random_numbers_stay_in_turn(self, draws):
-        pair, job = Pair(), lambda: draws and draws()
-        seen = [on_two_threads(pair, job) for _ in range(TRIAL_CALLS + 1)]
-        assert seen == [False] * TRIAL_CALLS + [not draws]
+    def test_jobs_that_draw_random_numbers_stay_in_turn(self, draws, posted):
+        pair, seen = Pair(), []
+        for _ in range(TRIAL_CALLS + 1):
+            pair(lambda: draws and draws(), int)
+            seen.append(len(posted))
+        assert seen == [0] * TRIAL_CALLS + [not draws]
 
     @pytest.mark.parametrize(
-        "words", ["config=qmix", "config=mappo n_minibatches=2 critic_use_rnn=True", "config=coma"]
+        "words",
+        [
+            "config=qmix",
+            "config=qplex",
+            "config=mappo n_minibatches=2 critic_use_rnn=True",
+            "config=coma",
+        ],
     )
-    def test_a_run_is_the_same_bits_as_on_one_core(self, words, tmp_path, monkeypatch):
+    def test_a_run_is_the_same_bits_as_on_one_core(self, words, tmp_path, monkeypatch, posted):
         words += f" {CHAOS} t_max=400 batch_size=4 log_interval=100 save_model=False"
-        handed_over, submit = [], second_core._pool.submit
-        monkeypatch.setattr(
-            second_core._pool, "submit", lambda *job: handed_over.append(1) or submit(*job)
-        )
-        on_two, count = Run(words, tmp_path), len(handed_over)
+        on_two, count = Run(words, tmp_path), len(posted)
         monkeypatch.setenv("OMP_NUM_THREADS", "1")
         assert Run(words, tmp_path).curves == on_two.curves
-        assert len(handed_over) == count > 0
+        assert len(posted) == count > 0

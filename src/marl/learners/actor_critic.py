@@ -17,6 +17,7 @@ from marl.core.clock import Clock
 from marl.core.errors import SettingError
 from marl.core.settings import Part, group, part, setting
 from marl.learners.base import Learner, Supports, UpdateResult
+from marl.learners.compiled_actor_critic import Step, critic_step, policy_step
 from marl.learners.critic_memory import CriticMemory
 from marl.learners.feeds.fresh import RolloutSettings
 from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
@@ -89,11 +90,17 @@ class ActorCriticLearner(Learner):
             _draw_minibatches(len(batch), epochs, settings.n_minibatches)
             for epochs in (settings.critic_epochs or settings.epochs, settings.epochs)
         )
-        critic = partial(_passes, self.train_critic, for_critic, batch, estimates)
+        critic = partial(self._improve_critic, for_critic, batch, estimates)
         policy = partial(self._improve_policy, for_policy, batch, estimates)
         entwined = self._critic_reads_policy or self.critic.judges_actions
         of_critic, of_policy = (critic(), policy()) if entwined else self._at_once(critic, policy)
         return UpdateResult(metrics | of_critic | of_policy)
+
+    def _improve_critic(
+        self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
+    ) -> dict[str, Tensor]:
+        step = type(self) is ActorCriticLearner and critic_step(self, batch, estimates)
+        return _passes(step or partial(_on_share, self.train_critic, batch, estimates), minibatches)
 
     def _improve_policy(
         self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
@@ -107,7 +114,9 @@ class ActorCriticLearner(Learner):
         if self.settings.standardise_advantages:
             advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
         estimates = estimates._replace(advantages=advantages)
-        return _passes(self.train_policy, minibatches, batch, estimates) | {"advantage_mean": mean}
+        compiled = type(self) is ActorCriticLearner and policy_step(self, batch, estimates)
+        step = compiled or partial(_on_share, self.train_policy, batch, estimates)
+        return _passes(step, minibatches) | {"advantage_mean": mean}
 
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
@@ -169,26 +178,25 @@ def _draw_minibatches(n_episodes: int, epochs: int, count: int) -> list[Tensor |
     return [share for order in orders for share in order.tensor_split(min(count, n_episodes))]
 
 
-def _passes(
-    train: Callable[[EpisodeBatch, Estimates], dict[str, Tensor]],
-    minibatches: list[Tensor | None],
-    batch: EpisodeBatch,
-    estimates: Estimates,
-) -> dict[str, Tensor]:
+def _passes(step: Step, minibatches: list[Tensor | None]) -> dict[str, Tensor]:
     """Train on every minibatch, and average the metrics."""
     history = defaultdict(list)
     for chosen in minibatches:
-        part = (batch, estimates) if chosen is None else _share(batch, estimates, chosen)
-        for name, value in train(*part).items():
+        for name, value in step(chosen).items():
             history[name].append(value.detach())
     return {name: torch.stack(values).mean() for name, values in history.items()}
 
 
-def _share(
-    batch: EpisodeBatch, estimates: Estimates, chosen: Tensor
-) -> tuple[EpisodeBatch, Estimates]:
-    """The ``chosen`` episodes, trimmed to their longest."""
+def _on_share(
+    train: Callable[[EpisodeBatch, Estimates], dict[str, Tensor]],
+    batch: EpisodeBatch,
+    estimates: Estimates,
+    chosen: Tensor | None,
+) -> dict[str, Tensor]:
+    """Train on the ``chosen`` episodes, trimmed to their longest."""
+    if chosen is None:
+        return train(batch, estimates)
     n_rows = int(batch["filled"][chosen].sum(1).max())
     returns, advantages = (x[chosen, : n_rows - 1] for x in estimates[:2])
     memory = None if estimates.memory is None else estimates.memory[chosen]
-    return batch[chosen, :n_rows], Estimates(returns, advantages, memory)
+    return train(batch[chosen, :n_rows], Estimates(returns, advantages, memory))

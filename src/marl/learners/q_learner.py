@@ -13,6 +13,7 @@ from marl.core.clock import Clock
 from marl.core.settings import Part, group, part, setting
 from marl.core.specs import DISCRETE
 from marl.learners.base import Learner, Supports, UpdateResult
+from marl.learners.compiled_q import compiled_td
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.returns import Returns, ReturnSettings
@@ -62,7 +63,11 @@ class QLearner(Learner):
         return Supports(ValueController, DISCRETE, individual_rewards=settings.mixer is None)
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
-        td, extras = self.action_loss(batch, batch.step_mask if self.mixer else batch.decision_mask)
+        mask = batch.step_mask if self.mixer else batch.decision_mask
+        if type(self) is QLearner and (compiled := compiled_td(self, batch, mask)):
+            td, gradients = compiled
+            return self.descend({"loss": td.loss}, td.metrics, td.priorities, clock, gradients)
+        td, extras = self.action_loss(batch, mask)
         losses = {"loss": td.loss, **extras.losses}
         return self.descend(losses, td.metrics | extras.metrics, td.priorities, clock)
 
@@ -105,8 +110,9 @@ class QLearner(Learner):
         metrics: dict[str, Tensor],
         priorities: Tensor,
         clock: Clock,
+        gradients: dict[Tensor, Tensor] | None = None,
     ) -> UpdateResult:
-        grad_norm = self.optimiser.step(losses)
+        grad_norm = self.optimiser.step(losses, gradients)
         self.targets.follow(clock.updates + 1)
         return UpdateResult({**losses, **metrics, "grad_norm": grad_norm}, priorities)
 

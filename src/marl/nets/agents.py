@@ -93,3 +93,19 @@ class RNNAgent(Agent):
             return self.rnn(x).relu(), memory
         features = self.rnn(x, memory, acts)
         return features, features[:, -1]
+
+
+def usual_layers(agent: Agent) -> list[nn.Module] | None:
+    """The layers of an agent that a kernel may stand in for without calling it at all."""
+    if not isinstance(agent, RNNAgent) or type(agent).forward is not RNNAgent.forward:
+        return None
+    return None if is_hooked(agent) else agent.usual_layers()
+
+
+def shared_weights(agent: Agent) -> list[Tensor] | None:
+    """Those layers' weights, if the team shares them and they lie where ``agent_forward`` runs."""
+    layers = usual_layers(agent)
+    if not layers or layers[0].copies != 1:
+        return None
+    weights = weights_of(layers)
+    return weights if kernels_serve(weights[0]) else None

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import nn
 
-from marl.nets.agents import Agent, AgentOutput, RNNAgent
-from marl.nets.layers import is_hooked, weights_of
+from marl.nets.agents import Agent, AgentOutput, usual_layers
+from marl.nets.layers import weights_of
 from marl.ops import step_kernels
 from marl.ops.passes import require_shape
 
@@ -22,9 +22,7 @@ class CompiledStep:
 
     def follow(self, agent: Agent) -> bool:
         """Take up the agent's present layers. False for one that computes anything else."""
-        if not isinstance(agent, RNNAgent) or type(agent).forward is not RNNAgent.forward:
-            return False
-        if is_hooked(agent) or not (layers := agent.usual_layers()):
+        if not (layers := usual_layers(agent)):
             return False
         # Training and loading write weights in place; copying a network moves them.
         addresses = [weight.data_ptr() for weight in weights_of(layers)]

@@ -58,6 +58,21 @@ class RecurrentPass(Pass):
         return (d_x if self.wanted[0] else None, None, d_h0, None), d_weights
 
 
+def agent_forward(
+    weights: list[np.ndarray],
+    learns: bool,
+    x: np.ndarray,
+    alive: np.ndarray,
+    h0: np.ndarray,
+    acts: np.ndarray,
+) -> tuple[Pass, np.ndarray]:
+    """A pass outside autograd, and its outputs. With an empty ``h0`` it is feed-forward."""
+    real = alive.any(-1, keepdims=True).repeat(alive.shape[-1], -1)
+    kind, inputs = (RecurrentPass, [x, real, h0, acts]) if h0.size else (FeedForwardPass, [x, real])
+    own = kind(weights, [False] * len(inputs) if learns else None)
+    return own, own.forward(*inputs)[0]
+
+
 def _spans(x: np.ndarray, real: np.ndarray) -> np.ndarray:
     require_shape("the agents' masks", real, x.shape[:-1])
     return spans_of(real.reshape(-1))

@@ -10,7 +10,7 @@ import numpy as np
 
 from marl.core.compiled import compiled
 from marl.ops.gru_kernel import F32, FAST
-from marl.ops.matmul import add_product
+from marl.ops.matmul import add_product, add_rows, product, transposed
 
 SPAN_ROWS = 48
 
@@ -54,17 +54,6 @@ def spans_of(real: np.ndarray) -> np.ndarray:
 
 
 @compiled()
-def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
-    """Padded with zeros to rows of ``width``."""
-    out = np.zeros((matrix.shape[1], width), F32)
-    for start in range(0, matrix.shape[0], 8):  # in strips, which the cache holds
-        for j in range(matrix.shape[1]):
-            for i in range(start, min(start + 8, matrix.shape[0])):
-                out[j, i] = matrix[i, j]
-    return out
-
-
-@compiled()
 def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
     out, row = np.empty((n_rows, width), F32), 0
     for i in range(len(spans) + 1):
@@ -79,17 +68,20 @@ def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
 def _forward(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool, spans: np.ndarray
 ) -> np.ndarray:
-    size, floor = len(bias), F32(0 if relu else -np.inf)
-    out, columns = _zero_between(spans, len(x), size), transposed(weight, size + -size % 8)
-    sums = np.zeros((SPAN_ROWS, columns.shape[1]), F32)  # whole vectors wide, even for one output
+    size, width = len(bias), len(bias) + -len(bias) % 8  # whole vectors, even for one output
+    out, columns = _zero_between(spans, len(x), size), transposed(weight, width)
+    offsets, sums = transposed(bias.reshape(-1, 1), width), np.empty((SPAN_ROWS, width), F32)
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
-        add_product(x[start:stop], columns, sums[: stop - start])
-        for row in range(stop - start):
-            own, result = sums[row], out[start + row]
+        own = out[start:stop]
+        if width == size and not relu:
+            product(x[start:stop], columns, offsets, own)
+            continue
+        product(x[start:stop], columns, offsets, sums[: len(own)])
+        for row in range(len(own)):
             for j in range(size):
-                value = own[j] + bias[j]
-                own[j], result[j] = 0, floor if value < floor else value
+                value = sums[row, j]
+                own[row, j] = F32(0) if relu & (value < 0) else value
     return out
 
 
@@ -105,25 +97,23 @@ def _backward(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_outputs, n_inputs = weight.shape
     flipped = n_inputs < n_outputs  # the product is quickest along the wider side
-    d_x = np.zeros((len(x) * wanted, n_inputs), F32)
+    zero = np.zeros((1, n_inputs), F32)
+    d_x = _zero_between(spans, len(x), n_inputs) if wanted else zero[:0]
     d_weight = np.zeros((n_inputs, n_outputs) if flipped else (n_outputs, n_inputs), F32)
     d_bias, scratch = np.zeros(n_outputs, F32), np.empty((SPAN_ROWS, n_outputs), F32)
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         d = d_out[start:stop]
         if relu:
-            given, after, d = d.reshape(-1), out[start:stop].reshape(-1), scratch[: stop - start]
-            passed = d.reshape(-1)
-            for j in range(len(passed)):
-                value = given[j]
-                passed[j] = value if after[j] > 0 else F32(0)
-        for row in range(len(d)):
-            for j in range(n_outputs):
-                d_bias[j] += d[row, j]
+            given, after, d = d, out[start:stop], scratch[: stop - start]
+            for j in range(d.size):
+                value = given.flat[j]
+                d.flat[j] = value if after.flat[j] > 0 else F32(0)
+        add_rows(d, d_bias)
         if flipped:
             add_product(x[start:stop].T, d, d_weight)
         else:
             add_product(d.T, x[start:stop], d_weight)
         if wanted:
-            add_product(d, weight, d_x[start:stop])
+            product(d, weight, zero, d_x[start:stop])
     return d_x, transposed(d_weight, n_inputs) if flipped else d_weight, d_bias

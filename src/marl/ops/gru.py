@@ -9,7 +9,6 @@ import torch
 from torch import Tensor
 
 from marl.ops import gru_kernel, step_kernels
-from marl.ops.dense import transposed
 from marl.ops.passes import Gradients, Pass, array, kernels_serve, require_shape, run_pass
 
 
@@ -104,17 +103,22 @@ class GRUPass(Pass):
     """Of ``x``, ``h0`` and ``advance``, with ``GRUWeights``."""
 
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
-        x, h0, advance = self.inputs = inputs
-        size, (w_ih, w_hh, b_ih, b_hh) = h0.shape[-1], self.weights
-        _require_shapes(x, h0, advance, w_hh)
-        self.out = np.empty((*x.shape[:3], size), np.float32)
-        self.tape = np.empty((int(advance.sum()) if self.wanted else 0, 4 * size), np.float32)
-        w_ih, w_hh = (np.array([transposed(w, 3 * size) for w in sets]) for sets in (w_ih, w_hh))
-        gru_kernel.forward(x, h0, advance, self.out, self.tape, w_ih, w_hh, b_ih, b_hh)
-        return [self.out]
+        x, h0, advance = inputs
+        _require_shapes(x, h0, advance, self.weights[1])
+        self.shapes, size = (x.shape, h0.shape), h0.shape[-1]
+        w_ih, w_hh, *biases = (w.reshape(len(w), 3, size, -1) for w in self.weights)
+        rows, order = x.reshape(-1, x.shape[-1]), gru_kernel.order_of(advance, len(w_ih))
+        start, keep = h0.reshape(-1, size), self.wanted is not None
+        biases = [bias.reshape(-1, 3, 1, size) for bias in biases]
+        out, states, tape = gru_kernel.forward(rows, start, order, keep, w_ih, w_hh, *biases)
+        self.kept = rows, order, states, tape, w_ih, w_hh
+        return [out.reshape(*x.shape[:3], size)]
 
     def backward(self, *d_outputs: np.ndarray) -> tuple[Gradients, list[np.ndarray]]:
-        d_x, d_h0, *d_weights = (np.zeros_like(a) for a in (*self.inputs[:2], *self.weights))
-        rows = (*d_outputs, *self.inputs, self.out, d_x, d_h0, self.tape)
-        gru_kernel.backward(*rows, *self.weights[:2], *d_weights)
-        return (d_x, d_h0, None), d_weights
+        (d_out,), (x_shape, h_shape) = d_outputs, self.shapes
+        d_x, d_h0, *d_matrices, sums = gru_kernel.backward(
+            d_out.reshape(-1, h_shape[-1]), *self.kept
+        )
+        by_gate = *d_matrices, sums[:, :3].copy(), sums.take(gru_kernel.RECURRENT, 1)
+        d_weights = [d.reshape(w.shape) for d, w in zip(by_gate, self.weights, strict=True)]
+        return (d_x.reshape(x_shape), d_h0.reshape(h_shape), None), d_weights

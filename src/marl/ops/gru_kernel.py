@@ -4,13 +4,17 @@ Only rows that ``advance`` are computed, so padding and dead agents cost next to
 Shapes: B episodes, T rows, A agents, F inputs, H units, and G sets of weights (1 or A).
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from marl.core.compiled import compiled
-from marl.ops.matmul import add_product
+from marl.ops.matmul import add_product, add_rows, product, transposed
 
 F32 = np.float32
 FAST = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
+CHUNK_ROWS = 48  # products that need not wait for the last time take about so many rows at once
+RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
 
 
 @compiled(inline="always", **FAST)
@@ -33,142 +37,195 @@ def sigmoid(x: F32) -> F32:
     return F32(0.5) + F32(0.5) * tanh(F32(0.5) * x)
 
 
-@compiled(inline="always", **FAST)
-def _copy(source: np.ndarray, target: np.ndarray) -> None:
-    for j in range(len(source)):
-        target[j] = source[j]
+class Order(NamedTuple):
+    """The N rows that advance, by set of weights and then by time. Each makes a new *state*.
+
+    States are ``[B A + N, H]``: the initial ones, and then the new ones in this order.
+    """
+
+    places: np.ndarray  # [N]: each row's place among all B T A
+    before: np.ndarray  # [N]: the state that it advances from
+    after: np.ndarray  # [B T A]: for every row, the state after it
+    bounds: np.ndarray  # [G, T + 1]: where the rows of each time start
+    stride: int  # times in a chunk
 
 
-@compiled(inline="always", **FAST)
-def _add(source: np.ndarray, target: np.ndarray) -> None:
-    for j in range(len(source)):
-        target[j] += source[j]
-
-
-@compiled(**FAST)
-def _advancing(advance: np.ndarray, t: int, first: int, width: int, found: np.ndarray) -> int:
-    """List in ``found`` the (episode, agent) pairs of one set of weights that advance at t."""
-    count = 0
-    for b in range(advance.shape[0]):
-        for a in range(first, first + width):
-            if advance[b, t, a]:
-                found[count, 0], found[count, 1] = b, a
-                count += 1
-    return count
+@compiled()
+def order_of(advance: np.ndarray, n_sets: int) -> Order:
+    n_episodes, n_times, n_agents = advance.shape
+    places, before, after = [np.empty(advance.size, np.int64) for _ in range(3)]
+    bounds, latest = np.empty((n_sets, n_times + 1), np.int64), np.arange(n_episodes * n_agents)
+    count, width = 0, n_agents // n_sets
+    for g in range(n_sets):
+        for t in range(n_times):
+            bounds[g, t] = count
+            for b in range(n_episodes):
+                for a in range(g * width, (g + 1) * width):
+                    place, agent = (b * n_times + t) * n_agents + a, b * n_agents + a
+                    if advance[b, t, a]:
+                        places[count], before[count] = place, latest[agent]
+                        latest[agent] = len(latest) + count
+                        count += 1
+                    after[place] = latest[agent]
+        bounds[g, n_times] = count
+    stride = max(CHUNK_ROWS // max(n_episodes * width, 1), 1)
+    return Order(places[:count], before[:count], after, bounds, stride)
 
 
 @compiled(**FAST)
 def forward(
-    x: np.ndarray,  # [B, T, A, F]
-    h0: np.ndarray,  # [B, A, H]
-    advance: np.ndarray,  # [B, T, A] bool
-    out: np.ndarray,  # [B, T, A, H]
-    tape: np.ndarray,  # [advancing rows, 4H]: r, z, n and the recurrent part of n; or empty
-    w_ih: np.ndarray,  # [G, F, 3H], transposed
-    w_hh: np.ndarray,  # [G, H, 3H], transposed
-    b_ih: np.ndarray,  # [G, 3H]
-    b_hh: np.ndarray,  # [G, 3H]
-) -> None:
-    n_episodes, n_rows, n_agents, n_inputs = x.shape
-    size, width = h0.shape[2], n_agents // len(w_ih)
-    most = n_episodes * width
-    found = np.empty((most, 2), np.int64)
-    inputs, before = np.empty((most, n_inputs), F32), np.empty((most, size), F32)
-    from_input, from_hidden = np.empty((most, 3 * size), F32), np.empty((most, 3 * size), F32)
-    scratch = np.empty(4 * size, F32)
-    taped = 0
+    x: np.ndarray,  # [B T A, F]
+    h0: np.ndarray,  # [B A, H]
+    order: Order,
+    keep: bool,
+    w_ih: np.ndarray,  # [G, 3, H, F], for the gates r, z and n
+    w_hh: np.ndarray,  # [G, 3, H, H]
+    b_ih: np.ndarray,  # [G, 3, 1, H]
+    b_hh: np.ndarray,  # [G, 3, 1, H]
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The state after each row ``[B T A, H]``; the states; and a tape, if it is to ``keep`` one.
+
+    The tape is ``[4, N, H]``: r, z, n, and n's recurrent part.
+    """
+    n_rows, size, most = len(order.places), h0.shape[1], max(CHUNK_ROWS, len(h0))
+    states = np.empty((len(h0) + n_rows, size), F32)
+    tape = np.empty((4, n_rows if keep else most, size), F32)
+    inputs, before = np.empty((most, x.shape[1]), F32), np.empty((most, size), F32)
+    _gather(h0, np.arange(len(h0)), states)
     for g in range(len(w_ih)):
-        for t in range(n_rows):
-            for b in range(n_episodes):
-                for a in range(g * width, (g + 1) * width):
-                    if not advance[b, t, a]:
-                        _copy(out[b, t - 1, a] if t else h0[b, a], out[b, t, a])
-            count = _advancing(advance, t, g * width, width, found)
-            for i in range(count):
-                b, a = found[i, 0], found[i, 1]
-                _copy(x[b, t, a], inputs[i])
-                _copy(out[b, t - 1, a] if t else h0[b, a], before[i])
-                _copy(b_ih[g], from_input[i])
-                _copy(b_hh[g], from_hidden[i])
-            add_product(inputs[:count], w_ih[g], from_input[:count])
-            add_product(before[:count], w_hh[g], from_hidden[:count])
-            for i in range(count):
-                gates = tape[taped + i] if len(tape) else scratch
-                gi, gh, h = from_input[i], from_hidden[i], before[i]
-                for j in range(2 * size):
-                    gates[j] = sigmoid(gi[j] + gh[j])
-                r, z, n = gates[:size], gates[size : 2 * size], gates[2 * size : 3 * size]
-                gi_n, gh_n = gi[2 * size :], gh[2 * size :]
-                _copy(gh_n, gates[3 * size :])
-                for j in range(size):
-                    n[j] = tanh(gi_n[j] + r[j] * gh_n[j])
-                after = out[found[i, 0], t, found[i, 1]]
-                for j in range(size):
-                    after[j] = n[j] + z[j] * (h[j] - n[j])
-            taped += count
+        bounds = order.bounds[g]
+        from_input = [transposed(w_ih[g, k], size) for k in range(3)]
+        from_hidden = [transposed(w_hh[g, k], size) for k in range(3)]
+        for first in range(0, len(bounds) - 1, order.stride):
+            last = min(first + order.stride, len(bounds) - 1)
+            start, stop = bounds[first], bounds[last]
+            shift = 0 if keep else start
+            rows = _gather(x, order.places[start:stop], inputs)
+            for k in range(3):
+                product(rows, from_input[k], b_ih[g, k], tape[k][start - shift : stop - shift])
+            for t in range(first, last):
+                start, stop = bounds[t], bounds[t + 1]
+                h = _gather(states, order.before[start:stop], before)
+                r, z, n, recurrent = _planes(tape, start - shift, stop - shift)
+                for k, gate in enumerate((r, z)):
+                    add_product(h, from_hidden[k], gate)
+                    _open(gate, b_hh[g, k, 0])
+                product(h, from_hidden[2], b_hh[g, 2], recurrent)
+                _advance(r, z, n, recurrent, h, states[len(h0) + start : len(h0) + stop])
+    return _gather(states, order.after, np.empty((len(x), size), F32)), states, tape
 
 
 @compiled(**FAST)
 def backward(
-    d_out: np.ndarray,  # [B, T, A, H]
+    d_out: np.ndarray,  # [B T A, H]
     x: np.ndarray,
-    h0: np.ndarray,
-    advance: np.ndarray,
-    out: np.ndarray,
-    d_x: np.ndarray,  # every d_ array from here on starts at zero, and receives a gradient
-    d_h: np.ndarray,
+    order: Order,
+    states: np.ndarray,
     tape: np.ndarray,
-    w_ih: np.ndarray,  # [G, 3H, F], as torch keeps it
-    w_hh: np.ndarray,  # [G, 3H, H]
-    d_w_ih: np.ndarray,
-    d_w_hh: np.ndarray,
-    d_b_ih: np.ndarray,
-    d_b_hh: np.ndarray,
+    w_ih: np.ndarray,
+    w_hh: np.ndarray,
+) -> tuple[np.ndarray, ...]:
+    """The gradients of x, h0, W_ih and W_hh, and of each plane's bias ``[G, 4, H]``."""
+    n_initial, size = len(states) - len(order.places), states.shape[1]
+    most = max(CHUNK_ROWS, n_initial)
+    d_x, d_states = np.zeros_like(x), np.zeros_like(states)
+    d_w_ih, d_w_hh = np.zeros_like(w_ih), np.zeros_like(w_hh)
+    d_biases = np.zeros((len(w_ih), 4, size), F32)
+    inputs, before = np.empty((most, x.shape[1]), F32), np.empty((most, size), F32)
+    d_tape, d_before = np.empty((4, most, size), F32), np.empty((most, size), F32)
+    _add_at(d_out, order.after, d_states)
+    for g in range(len(w_ih)):
+        bounds = order.bounds[g]
+        for last in range(len(bounds) - 1, 0, -order.stride):
+            first = max(last - order.stride, 0)
+            shift, end = bounds[first], bounds[last]
+            if not d_states[n_initial + shift : n_initial + end].any():
+                continue  # as at the last row, which only targets read
+            h = _gather(states, order.before[shift:end], before)
+            for t in range(last - 1, first - 1, -1):
+                start, stop = bounds[t], bounds[t + 1]
+                d_gates, d_h = (
+                    _planes(d_tape, start - shift, stop - shift),
+                    d_before[: stop - start],
+                )
+                d, own = d_states[n_initial + start : n_initial + stop], h[start - shift :]
+                _retreat(d, own, _planes(tape, start, stop), d_gates, d_h)
+                for k in range(3):
+                    add_product(d_gates[RECURRENT[k]], w_hh[g, k], d_h)
+                _add_at(d_h, order.before[start:stop], d_states)
+            d_gates = _planes(d_tape, 0, end - shift)
+            rows = _gather(x, order.places[shift:end], inputs)
+            for k in range(3):
+                add_product(d_gates[k].T, rows, d_w_ih[g, k])
+                add_product(d_gates[RECURRENT[k]].T, h, d_w_hh[g, k])
+            for k in range(4):
+                add_rows(d_gates[k], d_biases[g, k])
+            d_rows, zero = rows, np.zeros((1, x.shape[1]), F32)
+            for k in range(3):
+                product(d_gates[k], w_ih[g, k], d_rows if k else zero, d_rows)
+            _add_at(d_rows, order.places[shift:end], d_x)
+    return d_x, d_states[:n_initial], d_w_ih, d_w_hh, d_biases
+
+
+@compiled(inline="always")
+def _planes(tape: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, ...]:
+    return tape[0][start:stop], tape[1][start:stop], tape[2][start:stop], tape[3][start:stop]
+
+
+@compiled()
+def _gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """``source[places]``, written into the first rows of ``room``."""
+    for i in range(len(places)):
+        place = places[i]
+        for j in range(source.shape[1]):
+            room[i, j] = source[place, j]
+    return room[: len(places)]
+
+
+@compiled()
+def _add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> None:
+    for i in range(len(places)):
+        place = places[i]
+        for j in range(rows.shape[1]):
+            target[place, j] += rows[i, j]
+
+
+@compiled(**FAST)
+def _open(gate: np.ndarray, bias: np.ndarray) -> None:
+    for i in range(len(gate)):
+        for j in range(len(bias)):
+            gate[i, j] = sigmoid(gate[i, j] + bias[j])
+
+
+@compiled(**FAST)
+def _advance(*given: np.ndarray) -> None:
+    """n holds the input's part at first."""
+    r, z, n, recurrent, h, after = given
+    for j in range(n.size):
+        n.flat[j] = tanh(n.flat[j] + r.flat[j] * recurrent.flat[j])
+    for j in range(n.size):
+        after.flat[j] = n.flat[j] + z.flat[j] * (h.flat[j] - n.flat[j])
+
+
+@compiled(**FAST)
+def _retreat(
+    d: np.ndarray,
+    h: np.ndarray,
+    gates: tuple[np.ndarray, ...],
+    d_gates: tuple[np.ndarray, ...],
+    d_h: np.ndarray,
 ) -> None:
-    n_episodes, n_rows, n_agents, n_inputs = x.shape
-    size, width = h0.shape[2], n_agents // len(w_ih)
-    most = n_episodes * width
-    found = np.empty((most, 2), np.int64)
-    inputs, before = np.empty((most, n_inputs), F32), np.empty((most, size), F32)
-    d_inputs, d_before = np.empty_like(inputs), np.empty_like(before)
-    d_gi, d_gh = np.empty((most, 3 * size), F32), np.empty((most, 3 * size), F32)
+    """From the new states' gradient to those of the gates' sums, and of h where z keeps it."""
+    r, z, n, recurrent = gates
+    d_r, d_z, d_n, d_recurrent = d_gates
     one = F32(1)
-    taped = len(tape)
-    for g in range(len(w_ih) - 1, -1, -1):
-        for t in range(n_rows - 1, -1, -1):
-            for b in range(n_episodes):
-                for a in range(g * width, (g + 1) * width):
-                    _add(d_out[b, t, a], d_h[b, a])
-            count = _advancing(advance, t, g * width, width, found)
-            taped -= count
-            for i in range(count):
-                b, a = found[i, 0], found[i, 1]
-                _copy(x[b, t, a], inputs[i])
-                _copy(out[b, t - 1, a] if t else h0[b, a], before[i])
-                gates, h, d, d_kept = tape[taped + i], before[i], d_h[b, a], d_before[i]
-                r, z = gates[:size], gates[size : 2 * size]
-                n, gh_n = gates[2 * size : 3 * size], gates[3 * size :]
-                d_r, d_z, d_n = d_gi[i, :size], d_gi[i, size : 2 * size], d_gi[i, 2 * size :]
-                d_gh_n = d_gh[i, 2 * size :]
-                for j in range(size):
-                    d_n[j] = d[j] * (one - z[j]) * (one - n[j] * n[j])
-                for j in range(size):
-                    d_z[j] = d[j] * (h[j] - n[j]) * z[j] * (one - z[j])
-                for j in range(size):
-                    d_gh_n[j] = d_n[j] * r[j]
-                for j in range(size):
-                    d_r[j] = d_gh_n[j] * gh_n[j] * (one - r[j])
-                for j in range(size):
-                    d_kept[j] = d[j] * z[j]
-                _copy(d_gi[i, : 2 * size], d_gh[i])
-                _add(d_gi[i], d_b_ih[g])
-                _add(d_gh[i], d_b_hh[g])
-                d_inputs[i] = 0
-            add_product(d_gi[:count], w_ih[g], d_inputs[:count])
-            add_product(d_gh[:count], w_hh[g], d_before[:count])
-            add_product(d_gi[:count].T, inputs[:count], d_w_ih[g])
-            add_product(d_gh[:count].T, before[:count], d_w_hh[g])
-            for i in range(count):
-                b, a = found[i, 0], found[i, 1]
-                _copy(d_inputs[i], d_x[b, t, a])
-                _copy(d_before[i], d_h[b, a])
+    for j in range(d.size):  # in several loops: over more arrays, one would not be vectorised
+        d_h.flat[j] = d.flat[j] * z.flat[j]
+    for j in range(d.size):
+        d_z.flat[j] = d_h.flat[j] * (h.flat[j] - n.flat[j]) * (one - z.flat[j])
+    for j in range(d.size):
+        d_n.flat[j] = (d.flat[j] - d_h.flat[j]) * (one - n.flat[j] * n.flat[j])
+    for j in range(d.size):
+        d_recurrent.flat[j] = d_n.flat[j] * r.flat[j]
+    for j in range(d.size):
+        d_r.flat[j] = d_recurrent.flat[j] * recurrent.flat[j] * (one - r.flat[j])

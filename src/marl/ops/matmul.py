@@ -5,6 +5,8 @@ fast product. So the innermost block is written as LLVM vector instructions, whi
 whatever the processor has.
 """
 
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -30,84 +32,120 @@ def _block_shape() -> tuple[int, int, int]:
 ROWS, VECTORS, LANES = _block_shape()
 
 
-def _block(n_rows: int, n_vectors: int, lanes: int) -> Any:
-    """Makes ``block(a, b, c, i, j)``, which adds to the block of ``c`` that starts at (i, j)."""
-    vector = ir.VectorType(ir.FloatType(), lanes)
-    first_lane_everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-    cells = [(row, column) for row in range(n_rows) for column in range(n_vectors)]
+def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
+    """Makes ``strips(a, b, start, c, j)``, which fills ``c`` from column j on, in whole strips.
 
-    def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
-        a, b, c = (
-            context.make_array(kind)(context, code, value)
-            for kind, value in zip(signature.args[:3], arguments, strict=False)
+    It returns the first column that is left. A strip is filled in blocks of each height in turn.
+    """
+
+    def emit(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
+        a, b, start, c = (
+            _Matrix(code, context.make_array(kind)(context, code, value))
+            for kind, value in zip(signature.args[:4], arguments, strict=False)
         )
-        i, j = arguments[3:]
-
-        def address(array: Any, row: Any, column: Any, of: Any) -> Any:
-            strides = cgutils.unpack_tuple(code, array.strides)
-            offset = code.add(code.mul(row, strides[0]), code.mul(column, strides[1]))
-            return cgutils.pointer_add(code, array.data, offset, of.as_pointer())
-
-        rows = [code.add(i, i.type(row)) for row in range(n_rows)]
-        columns = [code.add(j, j.type(column * lanes)) for column in range(n_vectors)]
-        homes = {(r, v): address(c, rows[r], columns[v], vector) for r, v in cells}
-        sums = {k: cgutils.alloca_once_value(code, code.load(homes[k], align=4)) for k in cells}
-        with cgutils.for_range(code, code.extract_value(a.shape, 1)) as k:
-            right = [code.load(address(b, k.index, at, vector), align=4) for at in columns]
-            for r, row in enumerate(rows):
-                left = code.load(address(a, row, k.index, ir.FloatType()))
-                left = code.insert_element(vector(None), left, i.type(0))
-                left = code.shuffle_vector(left, vector(None), first_lane_everywhere)
-                for v in range(n_vectors):
-                    product = code.fmul(left, right[v], flags=["contract"])
-                    total = code.fadd(code.load(sums[r, v]), product, flags=["contract"])
-                    code.store(total, sums[r, v])
-        for cell in cells:
-            code.store(code.load(sums[cell]), homes[cell], align=4)
+        with _steps(code, arguments[4], c.shape[1], n_vectors * lanes) as (j, next_column):
+            next_row = j.type(0)
+            for height in heights:
+                with _steps(code, next_row, c.shape[0], height) as (i, next_row):
+                    rows = [code.add(i, i.type(row)) for row in range(height)]
+                    columns = [code.add(j, j.type(v * lanes)) for v in range(n_vectors)]
+                    _block(code, (a, b, start, c), rows, columns, lanes)
+        return next_column
 
     @intrinsic
-    def block(_: Any, a: Any, b: Any, c: Any, i: Any, j: Any) -> Any:
-        return numba.void(a, b, c, numba.intp, numba.intp), emit
+    def strips(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any) -> Any:
+        return numba.intp(a, b, start, c, numba.intp), emit
 
-    return block
+    return strips
 
 
-_wide, _wide_row = _block(ROWS, VECTORS, LANES), _block(1, VECTORS, LANES)
-_narrow, _narrow_row = _block(2 * ROWS, 1, LANES), _block(1, 1, LANES)
-_quad, _quad_row = _block(2 * ROWS, 1, 4), _block(1, 1, 4)
-_single, _single_row = _block(2 * ROWS, 1, 1), _block(1, 1, 1)
+class _Matrix:
+    """An array in LLVM code. If it has one row, that row stands for all."""
+
+    def __init__(self, code: Any, array: Any) -> None:
+        self._code, self._data = code, array.data
+        self.shape = cgutils.unpack_tuple(code, array.shape)
+        down, self._across = cgutils.unpack_tuple(code, array.strides)
+        is_row = code.icmp_signed("==", self.shape[0], down.type(1))
+        self._down = code.select(is_row, down.type(0), down)
+
+    def address(self, row: Any, column: Any, of: Any) -> Any:
+        code = self._code
+        offset = code.add(code.mul(row, self._down), code.mul(column, self._across))
+        return cgutils.pointer_add(code, self._data, offset, of.as_pointer())
+
+
+@contextmanager
+def _steps(code: Any, first: Any, end: Any, size: int) -> Iterator[tuple[Any, Any]]:
+    """A loop over the whole steps that fit. Yields where each starts, and where the last ends."""
+    step = end.type(size)
+    stop = code.sub(end, code.urem(code.sub(end, first), step))
+    with cgutils.for_range_slice(code, first, stop, step) as (index, _):
+        yield index, stop
+
+
+def _block(
+    code: Any, matrices: Sequence[_Matrix], rows: list[Any], columns: list[Any], lanes: int
+) -> None:
+    a, b, start, c = matrices
+    vector = ir.VectorType(ir.FloatType(), lanes)
+    first_lane_everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
+
+    def load(matrix: _Matrix, row: Any) -> list[Any]:
+        return [code.load(matrix.address(row, column, vector), align=4) for column in columns]
+
+    sums = [[cgutils.alloca_once_value(code, x) for x in load(start, row)] for row in rows]
+    with cgutils.for_range(code, a.shape[1]) as k:
+        rights = load(b, k.index)
+        for row, own in zip(rows, sums, strict=True):
+            left = code.load(a.address(row, k.index, ir.FloatType()))
+            left = code.insert_element(vector(None), left, row.type(0))
+            left = code.shuffle_vector(left, vector(None), first_lane_everywhere)
+            for right, total in zip(rights, own, strict=True):
+                term = code.fmul(left, right, flags=["contract"])
+                code.store(code.fadd(code.load(total), term, flags=["contract"]), total)
+    for row, own in zip(rows, sums, strict=True):
+        for column, total in zip(columns, own, strict=True):
+            code.store(code.load(total), c.address(row, column, vector), align=4)
+
+
+_wide = _strips((ROWS, *(height for height in (4, 2, 1) if height < ROWS)), VECTORS, LANES)
+_narrow, _quad, _single = (_strips((8, 4, 1), 1, lanes) for lanes in (LANES, 4, 1))
 
 
 @compiled()
-def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
-    """``c += a @ b`` for ``[M, K]``, ``[K, N]`` and ``[M, N]``.
+def product(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> None:
+    """``c = start + a @ b`` for ``[M, K]``, ``[K, N]``, ``[M or 1, N]`` and ``[M, N]``.
 
-    ``a`` may have any strides, so a transpose is free; ``b`` and ``c`` need contiguous rows.
+    ``a`` may have any strides, so a transpose is free; the others need contiguous rows.
     """
     m, n = c.shape
-    if a.shape != (m, len(b)) or b.shape[1] != n:
+    if a.shape != (m, len(b)) or b.shape[1] != n or start.shape not in ((m, n), (1, n)):
         raise ValueError("A layer's inputs are not as wide as its weights.")
-    j = 0
-    while j + VECTORS * LANES <= n:
-        for i in range(0, m - ROWS + 1, ROWS):
-            _wide(a, b, c, i, j)
-        for i in range(m - m % ROWS, m):
-            _wide_row(a, b, c, i, j)
-        j += VECTORS * LANES
-    while j < n:
-        width = LANES if j + LANES <= n else 4 if j + 4 <= n else 1
-        for i in range(0, m - 2 * ROWS + 1, 2 * ROWS):
-            if width == LANES:
-                _narrow(a, b, c, i, j)
-            elif width == 4:
-                _quad(a, b, c, i, j)
-            else:
-                _single(a, b, c, i, j)
-        for i in range(m - m % (2 * ROWS), m):
-            if width == LANES:
-                _narrow_row(a, b, c, i, j)
-            elif width == 4:
-                _quad_row(a, b, c, i, j)
-            else:
-                _single_row(a, b, c, i, j)
-        j += width
+    j = _wide(a, b, start, c, 0)
+    j = _narrow(a, b, start, c, j)
+    j = _quad(a, b, start, c, j)
+    _single(a, b, start, c, j)
+
+
+@compiled(inline="always")
+def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+    """``c += a @ b``."""
+    product(a, b, c, c)
+
+
+@compiled()
+def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
+    """Padded with zeros to rows of ``width``."""
+    out = np.zeros((matrix.shape[1], width), np.float32)
+    for start in range(0, matrix.shape[0], 8):  # in strips, which the cache holds
+        for j in range(matrix.shape[1]):
+            for i in range(start, min(start + 8, matrix.shape[0])):
+                out[j, i] = matrix[i, j]
+    return out
+
+
+@compiled()
+def add_rows(rows: np.ndarray, total: np.ndarray) -> None:
+    """``total += rows.sum(0)``, as a product with ones, whose sums stay in registers."""
+    add_product(np.ones((1, len(rows)), np.float32), rows, total.reshape(1, -1))

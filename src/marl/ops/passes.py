@@ -1,5 +1,6 @@
 """Running compiled forward and backward passes as one step of autograd, on up to two cores."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -67,16 +68,21 @@ def array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
-def _halves(x: Tensor, weights: Sequence[Tensor]) -> list[slice]:
+def halves(shape: Sequence[int], weights: Sequence[Tensor]) -> list[slice]:
     """One core takes the same halves as two, so that the gradients are summed alike."""
-    half = len(x) // 2
-    splits = half and x.shape[:3].numel() * sum(w.numel() for w in weights) >= WORTH_SPLITTING
+    half = shape[0] // 2
+    splits = half and math.prod(shape[:3]) * sum(w.numel() for w in weights) >= WORTH_SPLITTING
     return [slice(half), slice(half, None)] if splits else [slice(None)]
 
 
-def _on_each(job: Callable[[Pass, slice], T], shares: Shares) -> Sequence[T]:
+def on_each(job: Callable[..., T], shares: Sequence[tuple[Any, ...]]) -> Sequence[T]:
+    """``job(*share)`` for one share or two."""
     first, *second = (partial(job, *share) for share in shares)
     return both(first, *second) if second else [first()]
+
+
+def summed(by_share: Sequence[Sequence[np.ndarray]]) -> list[Tensor]:
+    return [torch.from_numpy(sum(rest, d)) for d, *rest in zip(*by_share, strict=True)]
 
 
 def _joined(parts: Sequence[Any]) -> Any:
@@ -92,8 +98,8 @@ def _forward(
     wanted: Sequence[bool] | None,
 ) -> tuple[list[Tensor], Shares]:
     rows, arrays = [*map(array, inputs)], [*map(array, weights)]
-    shares = [(kind(arrays, wanted), half) for half in _halves(inputs[0], weights)]
-    outputs = _on_each(lambda own, half: own.forward(*(x[half] for x in rows)), shares)
+    shares = [(kind(arrays, wanted), half) for half in halves(inputs[0].shape, weights)]
+    outputs = on_each(lambda own, half: own.forward(*(x[half] for x in rows)), shares)
     return [_joined(parts) for parts in zip(*outputs, strict=True)], shares
 
 
@@ -115,6 +121,5 @@ class _Differentiable(torch.autograd.Function):
         def run(own: Pass, half: slice) -> tuple[Gradients, Sequence[np.ndarray]]:
             return own.backward(*(None if d is None else d[half] for d in given))
 
-        d_inputs, d_weights = zip(*_on_each(run, ctx.shares), strict=True)
-        summed = (torch.from_numpy(sum(rest, d)) for d, *rest in zip(*d_weights, strict=True))
-        return None, None, *map(_joined, zip(*d_inputs, strict=True)), *summed
+        d_inputs, d_weights = zip(*on_each(run, ctx.shares), strict=True)
+        return None, None, *map(_joined, zip(*d_inputs, strict=True)), *summed(d_weights)

@@ -3,6 +3,7 @@
 ρ = π(u) / π_old(u)          loss = -mean(min(ρ A, clip(ρ, 1 ± ε) A) + c H(π))
 """
 
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -52,12 +53,23 @@ def compiled_policy_loss(
     logits: Tensor, branches: tuple[int, ...], played: Played, clip: float, c: float
 ) -> PolicyLoss:
     """The same for discrete branches on the CPU, as one step of autograd in place of thirty."""
-    require_shape("the policy's logits", logits, played.available.shape)
-    require_shape("the advantages", played.advantages, played.mask.shape)
     rows = map(array, (logits, *played[:2], *played[3:]))
-    means, gradient = _kernel(*rows, np.cumsum([0, *branches]), clip, c)
+    means, gradient = policy_gradient(branches, clip, c, *rows, max(int(played.mask.sum()), 1))
     loss, *metrics = torch.from_numpy(means).unbind()
     return PolicyLoss(_WithGradient.apply(logits, loss, torch.from_numpy(gradient)), *metrics)
+
+
+def policy_gradient(
+    branches: tuple[int, ...], clip: float, c: float, *given: Any
+) -> tuple[np.ndarray, np.ndarray]:
+    """``PolicyLoss`` as an array, and the logits' gradient.
+
+    It is given the logits, ``Played`` without ``unsquashed``, and the count that means divide by.
+    """
+    logits, available, _, _, advantages, mask, _ = given
+    require_shape("the policy's logits", logits, available.shape)
+    require_shape("the advantages", advantages, mask.shape)
+    return _kernel(*given, np.array([0, *accumulate(branches)]), clip, c)
 
 
 class _WithGradient(torch.autograd.Function):
@@ -75,8 +87,8 @@ class _WithGradient(torch.autograd.Function):
 @compiled()
 def _kernel(*given: Any) -> tuple[np.ndarray, np.ndarray]:
     """With p a branch's softmax: ∂ log π(u) = onehot(u) - p, and ∂H = -p (log p + H)."""
-    logits, available, actions, old_log_probs, advantages, mask, bounds, clip, c = given
-    sums, gradient, count = np.zeros(4), np.zeros_like(logits), max(mask.sum(), 1)
+    logits, available, actions, old_log_probs, advantages, mask, count, bounds, clip, c = given
+    sums, gradient = np.zeros(4), np.zeros_like(logits)
     log_p, p, entropies = np.empty(bounds[-1]), np.empty(bounds[-1]), np.empty(len(bounds) - 1)
     for b, t, a in np.ndindex(mask.shape):
         if not mask[b, t, a]:

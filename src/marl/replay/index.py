@@ -41,7 +41,8 @@ class EpisodeIndex:
     def append(self, n_rows: int, n_items: int) -> None:
         if self._tail + 1 == self._bounds.shape[1]:
             self._adopt(self._live())
-        self._bounds[:, self._tail + 1] = self._bounds[:, self._tail] + (n_rows, n_items)
+        for row, count in enumerate((n_rows, n_items)):
+            self._bounds[row, self._tail + 1] = self._bounds[row, self._tail] + count
         self._tail += 1
 
     def drop_oldest(self) -> None:

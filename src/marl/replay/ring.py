@@ -1,7 +1,6 @@
 """A first-in, first-out store of rows that grows only as far as it is filled."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import torch
@@ -20,7 +19,11 @@ class Ring:
         self.fields, self.device = fields, device
         self.start = self.stop = self.capacity = 0
         # One row more than the capacity: the last stays zero, and pads samples.
-        self._data = {name: self._allocate(field, 0) for name, field in fields.items()}
+        self._data: dict[str, Tensor] = {}
+        self._arrays: dict[
+            str, np.ndarray
+        ] = {}  # views, where NumPy can: it is quicker at few rows
+        self._refill(0, {name: [] for name in fields})
 
     @property
     def row_bytes(self) -> int:
@@ -30,21 +33,18 @@ class Ring:
         needed = self.stop - self.start + count
         if needed > self.capacity:
             self._grow(int(needed * GROWTH))
+        first = self.stop % self.capacity
         for name, store in self._data.items():
-            if store.is_cpu and store.dtype != torch.bfloat16:  # NumPy is quicker at a few rows
-                self._write(store.numpy(), self.capacity, self.stop, rows[name])
+            if first + count <= self.capacity and name in self._arrays:
+                self._arrays[name][first : first + count] = rows[name]
             else:
-                self._write(store, self.capacity, self.stop, torch.from_numpy(rows[name]))
+                self._write(store, self.capacity, self.stop, torch.from_numpy(np.array(rows[name])))
         self.stop += count
 
     def gather(self, numbers: np.ndarray, real: np.ndarray | bool = True) -> dict[str, Tensor]:
         """The rows ``numbers`` in their fields' full types, and zeros where not ``real``."""
         places = np.where(real, numbers % max(self.capacity, 1), self.capacity)
-        index = torch.from_numpy(places.reshape(-1)).to(self.device)
-        return {
-            name: self._data[name].index_select(0, index).to(f.dtype).view(numbers.shape + f.shape)
-            for name, f in self.fields.items()
-        }
+        return {name: self._take(name, places).to(f.dtype) for name, f in self.fields.items()}
 
     def state_dict(self) -> State:
         # Views of the ring's two stretches, so that saving needs no second copy of the buffer.
@@ -54,6 +54,11 @@ class Ring:
     def load_state_dict(self, state: State) -> None:
         self.start, self.stop = state["start"], state["stop"]
         self._refill(self.stop - self.start, state["rows"])
+
+    def _take(self, name: str, places: np.ndarray) -> Tensor:
+        if name in self._arrays:
+            return torch.from_numpy(self._arrays[name].take(places, 0))
+        return self._data[name][torch.from_numpy(places).to(self.device)]
 
     def _grow(self, capacity: int) -> None:
         self._refill(capacity, {name: self._held(store) for name, store in self._data.items()})
@@ -65,6 +70,8 @@ class Ring:
                 self._write(store, capacity, number, torch.as_tensor(stretch))
                 number += len(stretch)
             self._data[name] = store
+            if store.is_cpu and store.dtype != torch.bfloat16:
+                self._arrays[name] = store.numpy()
         self.capacity = capacity
 
     def _held(self, store: Tensor) -> list[Tensor]:
@@ -78,11 +85,8 @@ class Ring:
         return store
 
     @staticmethod
-    def _write(store: Any, capacity: int, number: int, rows: Tensor | np.ndarray) -> None:
+    def _write(store: Tensor, capacity: int, number: int, rows: Tensor) -> None:
         first = number % max(capacity, 1)
         before_wrap = min(len(rows), capacity - first)
-        if before_wrap == len(rows):
-            store[first : first + before_wrap] = rows
-        else:
-            store[first:capacity] = rows[:before_wrap]
-            store[: len(rows) - before_wrap] = rows[before_wrap:]
+        store[first : first + before_wrap] = rows[:before_wrap]
+        store[: len(rows) - before_wrap] = rows[before_wrap:]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from torch import nn
+from torch import Tensor, nn
 
 from marl.core.batch import EpisodeBatch
 from marl.core.settings import setting
@@ -28,7 +28,9 @@ class CentralValueSettings(StateValueSettings):
     obs_individual_obs: bool = setting(False, "Show the critic each agent's own observation too.")
 
 
-class _StateValue(ValueCritic):
+class StateValue(ValueCritic):
+    """An agent network with one output, on whatever ``inputs`` makes of a batch."""
+
     def __init__(self, settings: StateValueSettings, inputs: nn.Module, sizes: AgentSizes) -> None:
         super().__init__()
         self.inputs, self.n_values = inputs, sizes.n_agents
@@ -38,8 +40,7 @@ class _StateValue(ValueCritic):
         self.memory_shape = (self.n_values, self.body.n_memory) if self.body.n_memory else None
 
     def forward(self, batch: EpisodeBatch, context: CriticContext) -> Assessment:
-        x = self.inputs(batch).view(len(batch), batch.max_seq_length, self.n_values, -1)
-        filled = batch["filled"].expand(-1, -1, self.n_values)
+        x, filled = self.body_inputs(batch)
         memory = x.new_zeros(0) if context.memory is None else context.memory
         out, features, _ = self.body(x, memory, AgentContext(filled, filled, context.extras))
         values = out[..., 0]
@@ -47,8 +48,13 @@ class _StateValue(ValueCritic):
             values, values, (values,), memories=features if self.memory_shape else None
         )
 
+    def body_inputs(self, batch: EpisodeBatch) -> tuple[Tensor, Tensor]:
+        """``[B, T, K, F]``, and the rows that are not padding, ``[B, T, K]``."""
+        x = self.inputs(batch).view(len(batch), batch.max_seq_length, self.n_values, -1)
+        return x, batch["filled"].expand(-1, -1, self.n_values)
 
-class IndependentCritic(_StateValue):
+
+class IndependentCritic(StateValue):
     """``V_i(o_i)``."""
 
     Settings = StateValueSettings
@@ -59,7 +65,7 @@ class IndependentCritic(_StateValue):
         super().__init__(settings, inputs, sizes)
 
 
-class CentralCritic(_StateValue):
+class CentralCritic(StateValue):
     """``V_i(s)``. Where every agent's would be the same, one ``V(s)`` serves them all."""
 
     Settings = CentralValueSettings

@@ -39,11 +39,16 @@ class QMixer(Mixer):
 
     def forward(self, utilities: Tensor, context: MixerContext) -> Tensor:
         state = self.state(context.batch)
-        nets = self.hyper_w_1, self.hyper_w_final, self.hyper_b_1, self.V
-        layers = [linear_layers(net) or [] for net in nets]
-        if kernels_serve(utilities) and [len(own) for own in layers] == self._depths:
-            weights = [weight for own in layers for weight in weights_of(own)]
+        if kernels_serve(utilities) and (weights := self.usual_weights()):
             return run_pass(QMixPass, (utilities, state, context.batch["filled"]), weights)[0]
         w1 = self.hyper_w_1(state).abs().unflatten(-1, (utilities.shape[-1], -1))
         hidden = nn.functional.elu((utilities[..., None] * w1).sum(-2) + self.hyper_b_1(state))
         return (hidden * self.hyper_w_final(state).abs()).sum(-1, keepdim=True) + self.V(state)
+
+    def usual_weights(self) -> list[Tensor] | None:
+        """As ``QMixPass`` takes them, unless a hypernetwork has been changed or hooked."""
+        nets = self.hyper_w_1, self.hyper_w_final, self.hyper_b_1, self.V
+        layers = [linear_layers(net) or [] for net in nets]
+        if [len(own) for own in layers] != self._depths:
+            return None
+        return [weight for own in layers for weight in weights_of(own)]

@@ -1,0 +1,107 @@
+"""Updates in kernels agree with their twins under autograd, and give way to them when they must."""
+
+import copy
+
+import pytest
+import torch
+
+from marl import Clock
+from tests.learners.test_every_preset import next_batch
+from tests.running import CHAOS, parts_of
+
+SMALL = f"{CHAOS} hidden_dim=12 critic_hidden_dim=12 batch_size_run=3 batch_size=7"
+COMPILED = [
+    "iql",
+    "iql td_lambda=0.7 common_reward=False standardise_rewards=True use_rnn=False",
+    "vdn double_q=False td_lambda=1 bootstrap_on_truncation=False",
+    "qmix td_lambda=0.5 window=3 burn_in=2 standardise_observations=True",
+    "qmix prioritised_replay=True hypernet_layers=1 env_args.actions=branched",
+    "ia2c common_reward=False use_rnn=False",
+    "mappo env_args.actions=branched standardise_observations=True",
+    "mappo critic_use_rnn=True obs_individual_obs=True n_minibatches=2 rollout_steps=20",
+]
+
+
+class AutogradError(Exception):
+    pass
+
+
+def forbid_autograd(monkeypatch):
+    def backward(*_, **__):
+        raise AutogradError
+
+    monkeypatch.setattr(torch.Tensor, "backward", backward)
+
+
+def outcome(learner, batch, n_updates=3):
+    """Several updates, so that the targets and the old policy differ from the networks."""
+    torch.manual_seed(0)
+    results = [learner.update(batch, Clock(updates=n)) for n in range(n_updates)]
+    weights = torch.nn.ModuleList(learner.networks().values()).parameters()
+    return [(r.metrics, r.priorities) for r in results], [weight.grad for weight in weights]
+
+
+@pytest.mark.parametrize("worth_splitting", [1, 10**12], ids=["halves", "whole"])
+@pytest.mark.parametrize("words", COMPILED)
+def test_metrics_priorities_and_gradients(words, worth_splitting, monkeypatch):
+    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", worth_splitting)
+    with parts_of(f"{SMALL} config={words} lr=0.01") as parts:
+        batch, learner = next_batch(parts, Clock()), parts.learner
+    if batch.weights is not None:
+        batch.weights = torch.linspace(0.1, 1, len(batch))
+    twin = type("Subclass", (type(learner),), {})(learner.settings, copy.deepcopy(learner.mac))
+    twin.load_state_dict(copy.deepcopy(learner.state_dict()))
+    expected = outcome(twin, batch)
+    forbid_autograd(monkeypatch)
+    with pytest.raises(AutogradError):
+        outcome(twin, batch)
+    torch.testing.assert_close(outcome(learner, batch), expected, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("words", "hooked"),
+    [
+        ("qmix standardise_returns=True", None),
+        ("qmix env_args.rich=True", None),
+        ("qmix_ns", None),
+        ("qplex", None),
+        ("qmix", "mac.agent.rnn"),
+        ("qmix", "target_mac.agent"),
+        ("qmix", "mixer.V"),
+        ("vdn", "target_mixer"),
+        ("mappo env_args.actions=mixed", None),
+        ("mappo agent=tarmac", None),
+        ("mappo", "mac.agent"),
+        ("mappo", "critic"),
+        ("poca", None),
+    ],
+)
+def test_anything_unusual_is_left_to_autograd(words, hooked, monkeypatch):
+    with parts_of(f"{SMALL} config={words}") as parts:
+        batch, learner = next_batch(parts, Clock()), parts.learner
+    if hooked:
+        torch.nn.ModuleDict(learner.networks()).get_submodule(hooked).register_forward_hook(
+            lambda *_: None
+        )
+    forbid_autograd(monkeypatch)
+    with pytest.raises(AutogradError):
+        learner.update(batch, Clock())
+
+
+@pytest.mark.parametrize("preset", ["qmix", "mappo"])
+def test_a_layer_that_is_frozen_later_stays_as_it_is(preset):
+    with parts_of(f"{SMALL} config={preset}") as parts:
+        batch, agent = next_batch(parts, Clock()), parts.learner.mac.agent
+        agent.fc1.requires_grad_(False)
+        before = copy.deepcopy(agent)
+        parts.learner.update(batch, Clock())
+    assert agent.fc1.weight.equal(before.fc1.weight)
+    assert not agent.fc2.weight.equal(before.fc2.weight)
+
+
+def test_an_action_out_of_range_is_refused():
+    with parts_of(f"{SMALL} config=qmix obs_last_action=False") as parts:
+        batch = next_batch(parts, Clock())
+        batch["actions"][:] = 99
+        with pytest.raises(ValueError, match="action that the agents don't have"):
+            parts.learner.update(batch, Clock())
