@@ -3,7 +3,7 @@
     marl sweep benchmarks/scores/foraging.yaml
     python benchmarks/scores/summarise.py foraging
 
-Needs the extras results and lbforaging.
+Needs the extras results, lbforaging and rware.
 """
 
 import re
@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from scipy import stats
 
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.core.config import resolve
@@ -61,6 +62,14 @@ def best_of_mean(seeds: Seeds) -> str:
     return f"{np.mean([y for _, y in seeds.curves()], axis=0).max():.3f}"
 
 
+def with_interval(score: Callable[[np.ndarray], float], seeds: Seeds) -> str:
+    """Student's 95% interval of the mean: a bootstrap of three runs could not leave their range."""
+    scores = np.array([score(y) for _, y in seeds.curves()])
+    mean, margin = scores.mean(), stats.t.ppf(0.975, len(scores) - 1) * stats.sem(scores)
+    digits = 2 if abs(mean) < 10 else 1
+    return f"{mean:.{digits}f} ± {margin:.{digits}f}"
+
+
 def played_again(words: Callable[[Trial], str], seeds: Seeds) -> str:
     scores = []
     for trial in seeds.trials:
@@ -82,15 +91,25 @@ def minutes(seeds: Seeds) -> str:
     return f"{sum(run.seconds for trial in seeds.trials for run in trial.parts) / 60:.1f}"
 
 
+def on_reference(package: str) -> dict[str, Callable[[Seeds], str]]:
+    def words(trial: Trial) -> str:
+        return f"env=gym env_args.key={package}:{trial.last.task}"
+
+    return {f"Final, on {package}": partial(played_again, words)}
+
+
 FINAL = {"Final test, by seed": final}
+BEST = {"Best of the mean": best_of_mean}
+INTERVALS = {
+    **FINAL,
+    "Final test": partial(with_interval, lambda curve: curve[-1]),
+    "All tests but the first": partial(with_interval, lambda curve: curve[1:].mean()),
+}
 COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
-    "foraging": {
-        "Best of the mean": best_of_mean,
-        **FINAL,
-        "Final, on lbforaging": partial(
-            played_again, lambda trial: f"env=gym env_args.key=lbforaging:{trial.last.task}"
-        ),
-    },
+    "foraging": {**BEST, **FINAL, **on_reference("lbforaging")},
+    "warehouse": {**BEST, **FINAL, **on_reference("rware")},
+    "every-skirmish": INTERVALS,
+    "every-spread": INTERVALS,
     "tasks": {
         "First test, by seed": first,
         **FINAL,

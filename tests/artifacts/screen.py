@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 
@@ -83,11 +82,3 @@ def press_escape():
     subprocess.run(
         ["xdotool", "mousemove", "600", "440", "sleep", "0.1", "key", "Escape"], check=True
     )
-
-
-def eventually(check):
-    deadline = time.monotonic() + 120
-    while not (result := check()):
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-    return result

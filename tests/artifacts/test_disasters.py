@@ -14,9 +14,9 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.results.runs import find_runs
-from tests.runners.faulty import eventually
 from tests.running import ROOT, Run, command
 from tests.tasks import Cue, CueSettings
+from tests.waiting import eventually
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and mounts a disk")
 

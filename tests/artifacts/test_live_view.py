@@ -14,6 +14,7 @@ from marl.envs.toolkit.canvas import PAPER
 from tests.artifacts import screen
 from tests.artifacts.screen import CLOCK
 from tests.running import Run, configure
+from tests.waiting import eventually
 
 
 def test_tiles_fill_rows_and_large_or_grey_frames_fit():
@@ -61,10 +62,10 @@ def test_the_copies_are_seen_tiled_and_closing_the_window_stops_nothing(
     def look_then_close(view, env, rows):
         steps["before" if view.window.is_open else "after"] += 1
         if steps == {"before": 3, "after": 0}:
-            screen.eventually(lambda: see(view, env, rows) or tiles_across(lit) == 3)
+            eventually(lambda: see(view, env, rows) or tiles_across(lit) == 3)
             if "skirmish" in str(env):
                 assert np.isclose(screen.screenshot(), PAPER, atol=4).all(-1).mean() > 0.5
-            screen.eventually(lambda: screen.press_escape() or not view.window.is_open)
+            eventually(lambda: screen.press_escape() or not view.window.is_open)
             assert view.window.process.returncode == 0
         see(view, env, rows)
 

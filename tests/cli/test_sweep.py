@@ -15,8 +15,9 @@ from marl.experiment.sweep.progress import status_of
 from marl.experiment.sweep.trial import Trial, TrialFolder
 from marl.results.runs import find_runs
 from marl.results.trials import join_resumed
-from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is_gone, wait_for
+from tests.experiment.sweep.gate import TINY, held_at_gate
 from tests.running import ROOT, Run, command
+from tests.waiting import PATIENCE_SECONDS, eventually, gone
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")
 
@@ -53,7 +54,7 @@ def test_killed_halfway_and_started_again(sweep, tmp_path):
     with held_at_gate(command(f"sweep {words}"), tmp_path):  # SIGKILL for both
         assert status_of(Trial(1, "", {}, folder_of("vdn"))).startswith("Training 80/240")
         assert "running" in sweep(f"{words} --dry-run --index 1")[1]
-    wait_for(lambda: not folder_of("vdn").is_running())
+    eventually(lambda: not folder_of("vdn").is_running())
     assert "interrupted" in sweep(f"{words} --dry-run --index 1")[1]
 
     Path("open").touch()
@@ -95,8 +96,8 @@ def test_a_trial_saves_and_ends_with_its_sweep(sweep, tmp_path, name, status):
         assert twin.wait(PATIENCE_SECONDS) == EXIT_TAKEN
         job.send_signal(signal.Signals[name])
         assert job.wait(PATIENCE_SECONDS) == status
-        assert is_gone(trial) or name == "SIGKILL"
-        wait_for(lambda: is_gone(trial))
+        assert gone(trial) or name == "SIGKILL"
+        eventually(lambda: gone(trial))
     assert [run.status for run in find_runs(["."])] == ["interrupted"]
     assert folder_of("vdn").checkpoints()[-1].name == "152"  # the 19 steps before the gate
 

@@ -20,8 +20,9 @@ import pytest
 
 from marl.envs.workers.guard import Family
 from marl.learners.feeds.replay import ReplayFeed
-from tests.runners.faulty import FAULTY, LEARN, assert_nothing_left, eventually, gone, noted
+from tests.runners.faulty import FAULTY, LEARN, assert_nothing_left, noted
 from tests.running import QUIET, ROOT, Run, command
+from tests.waiting import eventually, gone
 
 # With process ids of its own too, nothing in it can outlive the trial.
 UNSHARE = ["unshare", "--map-root-user", "--net", "--pid", "--mount-proc", "--kill-child"]

@@ -9,14 +9,13 @@ import socket
 import subprocess
 import sys
 import time
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-import psutil
 
 from marl import ActionSpec, EnvSettings, EnvSpec, Observation, Outcome, Sensor, TeamEnv
+from tests.waiting import eventually, gone
 
 FAULTY = "env=tests.runners.faulty:Faulty"
 LENGTH = 4
@@ -106,20 +105,6 @@ def seed_of(episode):
 
 def noted(folder, kind):
     return [path.name.split("-", 1)[1] for path in Path(folder).glob(f"{kind}-*")]
-
-
-def eventually(condition, seconds=300):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
-
-
-def gone(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(int(pid)).status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def assert_nothing_left(folder):

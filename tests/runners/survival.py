@@ -16,8 +16,9 @@ from pathlib import Path
 
 import psutil
 
-from tests.runners.faulty import FAULTY, LEARN, gone, noted
+from tests.runners.faulty import FAULTY, LEARN, noted
 from tests.running import QUIET, ROOT, command
+from tests.waiting import gone
 
 TRIALS = {
     "faulty": f"{LEARN} {FAULTY} env_args.faults=[raise,hang,freeze,segfault] env_args.chance=0.04 "

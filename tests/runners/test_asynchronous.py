@@ -18,16 +18,9 @@ from marl.learners.feeds.replay import ReplayFeed
 from marl.runners.actors.body import ActorBody
 from marl.runners.actors.transports import InProcess
 from marl.runners.asynchronous import AsyncRunner
-from tests.runners.faulty import (
-    FAULTY,
-    LEARN,
-    assert_nothing_left,
-    eventually,
-    gone,
-    noted,
-    seed_of,
-)
+from tests.runners.faulty import FAULTY, LEARN, assert_nothing_left, noted, seed_of
 from tests.running import CHAOS, CUE, PRESETS, ROOT, Run, collect, command, parts_of
+from tests.waiting import eventually, gone
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 DEBUG = "runner=async debug_actors=True n_actors=2"

@@ -7,6 +7,8 @@ from pathlib import Path
 import psutil
 import torch
 
+from marl.core.control_groups import MEMBERSHIP, ROOT, control_groups
+
 
 def memory_limit(device: torch.device) -> int:
     """Bytes on ``device``: on the CPU, the least of the machine's and its control groups'."""
@@ -15,22 +17,12 @@ def memory_limit(device: torch.device) -> int:
     return min([psutil.virtual_memory().total, *control_group_limits()])
 
 
-def control_group_limits(
-    membership: Path = Path("/proc/self/cgroup"), root: Path = Path("/sys/fs/cgroup")
-) -> Iterator[int]:
-    """The limits that a container or a cluster job sets on Linux, in cgroups version 1 or 2."""
-    lines = []
-    with suppress(OSError):
-        lines = membership.read_text(encoding="utf-8").splitlines()
-    for line in lines:
-        _, controllers, path = line.split(":", 2)
-        if controllers and "memory" not in controllers.split(","):
-            continue
-        name = "memory.limit_in_bytes" if controllers else "memory.max"
-        group = Path(path.lstrip("/"))
-        for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # absent, or "max"
-                yield int((root / controllers / folder / name).read_text(encoding="utf-8"))
+def control_group_limits(membership: Path = MEMBERSHIP, root: Path = ROOT) -> Iterator[int]:
+    """In bytes."""
+    for version, folder in control_groups("memory", membership, root):
+        name = "memory.limit_in_bytes" if version == 1 else "memory.max"
+        with suppress(OSError, ValueError):  # absent, or "max"
+            yield int((folder / name).read_text(encoding="utf-8"))
 
 
 def describe_bytes(count: float) -> str:

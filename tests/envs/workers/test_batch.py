@@ -1,8 +1,6 @@
 import signal
 import subprocess
 import sys
-import time
-from contextlib import suppress
 from functools import partial
 from multiprocessing.shared_memory import SharedMemory
 from pathlib import Path
@@ -17,21 +15,9 @@ from marl.envs.workers import batch as module
 from marl.envs.workers.batch import WorkerBatch
 from tests.envs.playing import COUNTER, assert_same_reports, batch, part, play
 from tests.envs.workers.troubled import start
+from tests.waiting import eventually, gone
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 120
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-
-
-def gone(pid):
-    with suppress(psutil.NoSuchProcess):
-        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 def assert_nothing_left(folder):

@@ -2,7 +2,6 @@
 
 import os
 import subprocess
-import time
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,8 +9,8 @@ from pathlib import Path
 import psutil
 
 from tests.tasks import Cue, CueSettings
+from tests.waiting import eventually, gone
 
-PATIENCE_SECONDS = 600
 GATE_STEP = 20  # of 8 copies: t_env is then past the checkpoint at 80
 TINY = (
     "env=tests.experiment.sweep.gate:Gate t_max=240 save_model_interval=80 log_interval=80 "
@@ -34,22 +33,8 @@ class Gate(Cue):
             raise RuntimeError("the gate fell over")
         if self.n_steps == GATE_STEP and self.settings.at_gate == "wait":
             Path(f"waiting-{os.getpid()}").touch()
-            wait_for(Path("open").exists)
+            eventually(Path("open").exists)
         return super().advance(actions)
-
-
-def wait_for(condition):
-    deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (result := condition()):
-        assert time.monotonic() < deadline
-        time.sleep(0.05)
-    return result
-
-
-def is_gone(process):
-    with suppress(psutil.NoSuchProcess):
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    return True
 
 
 @contextmanager
@@ -57,7 +42,7 @@ def held_at_gate(words, folder):
     """A sweep, and its trial once that waits. Neither outlives the block."""
     sweep, family = subprocess.Popen(words, cwd=folder, stdout=subprocess.PIPE, text=True), []
     try:
-        wait_for(lambda: any(folder.glob("waiting-*")) or sweep.poll() is not None)
+        eventually(lambda: any(folder.glob("waiting-*")) or sweep.poll() is not None)
         (mark,) = folder.glob("waiting-*")
         mark.unlink()
         family = psutil.Process(sweep.pid).children(recursive=True)
@@ -68,4 +53,4 @@ def held_at_gate(words, folder):
             with suppress(psutil.NoSuchProcess):
                 process.kill()
         sweep.communicate()
-        wait_for(lambda: all(map(is_gone, family)))
+        eventually(lambda: all(map(gone, family)))

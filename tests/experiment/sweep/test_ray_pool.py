@@ -6,9 +6,10 @@ import pytest
 
 from marl.experiment.sweep.ray_pool import gpu_share
 from marl.results.runs import find_runs
-from tests.experiment.sweep.gate import PATIENCE_SECONDS, TINY, held_at_gate, is_gone
+from tests.experiment.sweep.gate import TINY, held_at_gate
 from tests.runners.cluster import PATIENT
 from tests.running import command
+from tests.waiting import PATIENCE_SECONDS, gone
 
 # With SIGINT ignored, as for any command that a script starts in the background.
 ISOLATED = ["unshare", "-rn", "sh", "-c", 'trap "" INT; ip link set lo up && exec "$@"', "sh"]
@@ -34,6 +35,6 @@ def test_trials_finish_on_ray_and_save_when_it_is_stopped(tmp_path, monkeypatch)
             assert "ray::" in trial.parent().cmdline()[0]
             sweep.terminate()
             assert sweep.wait(PATIENCE_SECONDS) == 130
-            assert is_gone(trial)
+            assert gone(trial)
     assert sorted(run.status for run in find_runs([tmp_path])) == ["completed", "interrupted"]
     assert len(list(tmp_path.glob("results/trials/*/models/*/152/experience.npz"))) == 1
