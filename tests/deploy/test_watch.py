@@ -15,6 +15,7 @@ from tests.artifacts import screen
 from tests.artifacts.screen import CLOCK, gif_frames, ticks
 from tests.deploy.support import play, untrained
 from tests.envs.unity.support import launcher
+from tests.waiting import eventually
 
 
 @pytest.fixture(scope="module")
@@ -145,6 +146,6 @@ def test_the_window_plays_until_it_is_closed(run, monkeypatch):
     with screen.xvfb(monkeypatch):
         watching = threading.Thread(target=lambda: codes.append(watch(run)), daemon=True)
         watching.start()
-        screen.eventually(all_ticks_seen)
-        screen.eventually(lambda: screen.press_escape() or codes)
+        eventually(all_ticks_seen)
+        eventually(lambda: screen.press_escape() or codes)
     assert codes == [0]

@@ -1,11 +1,13 @@
 """Updates in kernels agree with their twins under autograd, and give way to them when they must."""
 
 import copy
+from operator import attrgetter
 
 import pytest
 import torch
 
 from marl import Clock
+from marl.core.errors import DivergedError
 from tests.learners.test_every_preset import next_batch
 from tests.running import CHAOS, parts_of
 
@@ -58,34 +60,65 @@ def test_metrics_priorities_and_gradients(words, worth_splitting, monkeypatch):
     torch.testing.assert_close(outcome(learner, batch), expected, atol=1e-5, rtol=1e-3)
 
 
+def hook(module):
+    module.register_forward_hook(lambda *_: None)
+
+
+def add_dropout(encoder):
+    encoder.parts[0] = torch.nn.Dropout()
+
+
+def replace(method):
+    return lambda part: setattr(part, method, getattr(part, method))
+
+
+def lay_out_by_columns(weight):
+    weight.data = weight.data.T.contiguous().T
+
+
 @pytest.mark.parametrize(
-    ("words", "hooked"),
+    ("words", "part", "change"),
     [
-        ("qmix standardise_returns=True", None),
-        ("qmix env_args.rich=True", None),
-        ("qmix_ns", None),
-        ("qplex", None),
-        ("qmix", "mac.agent.rnn"),
-        ("qmix", "target_mac.agent"),
-        ("qmix", "mixer.V"),
-        ("vdn", "target_mixer"),
-        ("mappo env_args.actions=mixed", None),
-        ("mappo agent=tarmac", None),
-        ("mappo", "mac.agent"),
-        ("mappo", "critic"),
-        ("poca", None),
+        ("qmix standardise_returns=True", "mac", id),
+        ("qmix env_args.rich=True", "mac", id),
+        ("qmix_ns", "mac", id),
+        ("qplex", "mac", id),
+        ("qmix", "mac.agent.rnn", hook),
+        ("qmix", "target_mac.agent", hook),
+        ("qmix", "mixer.V", hook),
+        ("vdn", "target_mixer", hook),
+        ("qmix", "mac.encoder", add_dropout),
+        ("qmix", "mixer.state", add_dropout),
+        ("qmix", "mac", replace("unroll")),
+        ("qmix", "mixer", replace("forward")),
+        ("qmix", "returns", replace("td_lambda")),
+        ("qmix", "mac.agent.fc1.weight", lay_out_by_columns),
+        ("qmix", "mac.agent.fc2.bias", lambda weight: weight.register_hook(torch.neg)),
+        ("mappo env_args.actions=mixed", "mac", id),
+        ("mappo agent=tarmac", "mac", id),
+        ("poca", "mac", id),
+        ("mappo", "mac.agent", hook),
+        ("mappo", "critic", hook),
+        ("mappo", "mac.encoder", add_dropout),
+        ("mappo", "critic.inputs", add_dropout),
+        ("mappo", "critic.body.fc2.bias", lambda w: w.register_post_accumulate_grad_hook(print)),
     ],
 )
-def test_anything_unusual_is_left_to_autograd(words, hooked, monkeypatch):
+def test_anything_unusual_is_left_to_autograd(words, part, change, monkeypatch):
     with parts_of(f"{SMALL} config={words}") as parts:
         batch, learner = next_batch(parts, Clock()), parts.learner
-    if hooked:
-        torch.nn.ModuleDict(learner.networks()).get_submodule(hooked).register_forward_hook(
-            lambda *_: None
-        )
+    change(attrgetter(part)(learner))
     forbid_autograd(monkeypatch)
     with pytest.raises(AutogradError):
         learner.update(batch, Clock())
+
+
+def test_nan_in_a_target_value_stops_the_run():
+    with parts_of(f"{SMALL} config=vdn double_q=False") as parts:
+        batch = next_batch(parts, Clock())
+        parts.learner.target_mac.agent.fc2.bias[1] = torch.nan
+        with pytest.raises(DivergedError):
+            parts.learner.update(batch, Clock())
 
 
 @pytest.mark.parametrize("preset", ["qmix", "mappo"])

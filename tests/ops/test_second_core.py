@@ -1,4 +1,6 @@
 import random
+import subprocess
+import sys
 import threading
 from functools import partial
 
@@ -37,6 +39,39 @@ def meet():
     """Returns only if two threads run its halves."""
     meeting = threading.Barrier(2, timeout=60)
     return sorted(both(meeting.wait, meeting.wait))
+
+
+INTERRUPTED = """
+import os, signal, threading, torch
+from marl.ops import second_core
+second_core._allowed = True
+started, interrupted = threading.Event(), threading.Event()
+
+def job():
+    started.set()
+    while not interrupted.wait(0.5):
+        os.kill(os.getpid(), signal.SIGINT)
+    for _ in range(200):
+        torch.ones(200, 200) @ torch.ones(200, 200)
+    print("finished")
+
+def interrupt(*_):
+    interrupted.set()
+    raise KeyboardInterrupt
+
+signal.signal(signal.SIGINT, interrupt)
+try:
+    second_core.both(started.wait, job)
+except KeyboardInterrupt:
+    pass
+"""
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="signals")
+def test_after_ctrl_c_python_waits_for_the_running_job():
+    """A thread that is cut off inside torch aborts the process."""
+    ended = subprocess.run([sys.executable, "-c", INTERRUPTED], capture_output=True, timeout=600)
+    assert (ended.returncode, ended.stdout.strip()) == (0, b"finished")
 
 
 @pytest.mark.usefixtures("two_cores")

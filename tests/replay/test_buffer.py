@@ -1,3 +1,5 @@
+import copy
+
 import numpy as np
 import pytest
 import torch
@@ -25,6 +27,16 @@ def episode(number, length):
 
 def buffer_of(size, **options):
     return ReplayBuffer(SCHEME, {}, size, rng=np.random.default_rng(0), **options)
+
+
+def test_a_copy_keeps_what_it_is_given_as_it_grows():
+    buffer = buffer_of(50)
+    buffer.insert(episode(0, 30))
+    twin = copy.deepcopy(buffer)
+    for number in range(1, 30):
+        twin.insert(episode(number, 1))
+    assert twin.gather(np.arange(30))["tag"][:, 0, 0].tolist() == list(range(30))
+    assert buffer.episodes_in_buffer == 1
 
 
 def test_it_is_used_as_in_pymarl():

@@ -22,6 +22,7 @@ from marl.learners.critic_memory import CriticMemory
 from marl.learners.feeds.fresh import RolloutSettings
 from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
 from marl.learners.returns import Returns, ReturnSettings
+from marl.learners.usual import is_just
 from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
 from marl.nets.extras import Extras
 from marl.ops.distributions import ActionDistribution
@@ -99,7 +100,9 @@ class ActorCriticLearner(Learner):
     def _improve_critic(
         self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
     ) -> dict[str, Tensor]:
-        step = type(self) is ActorCriticLearner and critic_step(self, batch, estimates)
+        step = is_just(ActorCriticLearner, self, "train_critic") and critic_step(
+            self, batch, estimates
+        )
         return _passes(step or partial(_on_share, self.train_critic, batch, estimates), minibatches)
 
     def _improve_policy(
@@ -114,9 +117,11 @@ class ActorCriticLearner(Learner):
         if self.settings.standardise_advantages:
             advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
         estimates = estimates._replace(advantages=advantages)
-        compiled = type(self) is ActorCriticLearner and policy_step(self, batch, estimates)
-        step = compiled or partial(_on_share, self.train_policy, batch, estimates)
-        return _passes(step, minibatches) | {"advantage_mean": mean}
+        step = is_just(ActorCriticLearner, self, "train_policy") and policy_step(
+            self, batch, estimates
+        )
+        twin = partial(_on_share, self.train_policy, batch, estimates)
+        return _passes(step or twin, minibatches) | {"advantage_mean": mean}
 
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:

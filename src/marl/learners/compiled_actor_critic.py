@@ -14,7 +14,8 @@ from torch import Tensor
 
 from marl.controllers.stochastic import StochasticController
 from marl.core.batch import EpisodeBatch
-from marl.learners.optimiser import Optimiser, trains_only
+from marl.learners.optimiser import Optimiser
+from marl.learners.usual import is_fixed, is_just, trains_just
 from marl.nets.agents import shared_weights
 from marl.nets.critics.value import StateValue
 from marl.nets.layers import is_hooked
@@ -29,7 +30,7 @@ Step = Callable[[Tensor | None], dict[str, Tensor]]
 """Trains on the given episodes, or on all, and returns metrics."""
 
 Loss = Callable[..., tuple[np.ndarray, np.ndarray]]
-"""From outputs, fields and the mask's count, to shares of some means and the first's gradient."""
+"""From the mask's count, outputs and fields, to shares of some means and the first's gradient."""
 
 
 def policy_step(
@@ -37,8 +38,10 @@ def policy_step(
 ) -> Step | None:
     """The twin of ``train_policy``, or None if only that will do."""
     mac, settings = learner.mac, learner.settings
-    weights = shared_weights(mac.agent) if type(mac) is StochasticController else None
-    if not (weights and mac.is_plain_softmax and trains_only(learner.optimiser, weights)):
+    if not (is_just(StochasticController, mac, "unroll", "distribution") and mac.is_plain_softmax):
+        return None
+    weights = shared_weights(mac.agent)
+    if not (weights and is_fixed(mac.encoder) and trains_just(learner.optimiser, weights)):
         return None
     start = mac.start_of(batch)
     inputs = mac.batch_inputs(batch, start), batch.alive, start["hidden"], batch.acts
@@ -61,8 +64,8 @@ def critic_step(
     critic, optimiser = learner.critic, learner.critic_optimiser
     if not isinstance(critic, StateValue) or type(critic).forward is not StateValue.forward:
         return None
-    weights = shared_weights(critic.body)
-    if not weights or is_hooked(critic) or not trains_only(optimiser, weights):
+    weights = None if is_hooked(critic) else shared_weights(critic.body)
+    if not (weights and is_fixed(critic.inputs) and trains_just(optimiser, weights)):
         return None
     x, filled = critic.body_inputs(batch)
     memory = torch.empty(len(batch), 0, 0) if estimates.memory is None else estimates.memory
@@ -72,7 +75,7 @@ def critic_step(
 
 
 def _squared_error(
-    values: np.ndarray, returns: np.ndarray, mask: np.ndarray, count: int
+    count: int, values: np.ndarray, returns: np.ndarray, mask: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
     errors, own = np.zeros_like(values), values[:, :-1, :, 0]
     require_shape("the critic's values", own, returns.shape)
@@ -95,7 +98,7 @@ def _step(
     def gradient(episodes: Any, count: int) -> tuple[np.ndarray, Sequence[np.ndarray]]:
         arrays = [*map(array, weights)]
         network, outputs = agent_forward(arrays, True, *(x[episodes] for x in given))
-        means, d_outputs = loss(outputs, *(x[episodes] for x in read), count)
+        means, d_outputs = loss(count, outputs, *(x[episodes] for x in read))
         return means, network.backward(d_outputs, None)[1]
 
     def step(chosen: Tensor | None) -> dict[str, Tensor]:

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from marl.controllers.value import ValueController
 from marl.core.batch import EpisodeBatch
-from marl.learners.optimiser import trains_only
+from marl.learners.returns import Returns
 from marl.learners.td import TDLoss
+from marl.learners.usual import is_fixed, is_just, trains_just
 from marl.nets.agents import shared_weights
 from marl.nets.layers import is_hooked
 from marl.nets.mixers.base import Mixer
@@ -41,13 +42,15 @@ def compiled_td(
     learner: "QLearner", batch: EpisodeBatch, mask: Tensor
 ) -> tuple[TDLoss, dict[Tensor, Tensor]] | None:
     """The loss over ``mask``, and its gradient by weight. None if only autograd can tell."""
+    # Standardised returns need the moments of both halves before either's error.
+    if not is_just(Returns, learner.returns, "td_lambda") or learner.returns.return_moments:
+        return None
     online = _team(learner.mac, learner.mixer)
     target = _team(learner.target_mac, learner.target_mixer)
     if not (online and target) or online.mixing is not target.mixing:
         return None
     weights = online.agent + online.mixer
-    # Standardised returns need the moments of both halves before either's error.
-    if learner.returns.return_moments or not trains_only(learner.optimiser, weights):
+    if not trains_just(learner.optimiser, weights):
         return None
 
     counts = mask.sum((1, 2)).numpy()
@@ -62,14 +65,16 @@ def compiled_td(
 
 
 def _team(mac: ValueController, mixer: Mixer | None) -> _Team | None:
-    agent = shared_weights(mac.agent) if type(mac) is ValueController else None
-    if not agent:
+    is_usual = is_just(ValueController, mac, "unroll") and is_fixed(mac.encoder)
+    if not (is_usual and (agent := shared_weights(mac.agent))):
         return None
     if mixer is None:
         return _Team(agent, [], None)
-    if type(mixer) is VDNMixer and not is_hooked(mixer):
+    if is_hooked(mixer):
+        return None
+    if type(mixer) is VDNMixer:
         return _Team(agent, [], SumPass)
-    if type(mixer) is QMixer and not is_hooked(mixer) and (own := mixer.usual_weights()):
+    if type(mixer) is QMixer and is_fixed(mixer.state) and (own := mixer.usual_weights()):
         return _Team(agent, own, QMixPass)
     return None
 

@@ -97,8 +97,3 @@ class Optimiser:
             weight = self.parameters[i]
             means = {k: torch.empty_like(weight).copy_(x) for k, x in saved.items() if k != "step"}
             self._moments[i] = {"step": saved["step"].to(weight.device, copy=True), **means}
-
-
-def trains_only(optimiser: Optimiser, weights: Iterable[Tensor]) -> bool:
-    """Whether it trains just ``weights``: none frozen or tied together, and no others."""
-    return sorted(map(id, optimiser.parameters)) == sorted(map(id, weights))

@@ -19,6 +19,7 @@ from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.returns import Returns, ReturnSettings
 from marl.learners.targets import Targets, TargetSettings
 from marl.learners.td import TDLoss, td_loss
+from marl.learners.usual import is_just
 from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer, MixerContext
 from marl.ops.masked import masked_argmax, pick
@@ -64,7 +65,8 @@ class QLearner(Learner):
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         mask = batch.step_mask if self.mixer else batch.decision_mask
-        if type(self) is QLearner and (compiled := compiled_td(self, batch, mask)):
+        is_usual = is_just(QLearner, self, "action_loss", "taken")
+        if is_usual and (compiled := compiled_td(self, batch, mask)):
             td, gradients = compiled
             return self.descend({"loss": td.loss}, td.metrics, td.priorities, clock, gradients)
         td, extras = self.action_loss(batch, mask)

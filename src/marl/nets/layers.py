@@ -77,7 +77,10 @@ def linear_layers(*nets: nn.Module) -> list[Linear] | None:
 
 
 def is_hooked(module: nn.Module) -> bool:
-    return bool(module._forward_hooks or module._forward_pre_hooks or module._backward_hooks)
+    """Or has had its ``forward`` replaced."""
+    own = vars(module)
+    forward = own["_forward_hooks"] or own["_forward_pre_hooks"] or "forward" in own
+    return bool(forward or own["_backward_hooks"] or own["_backward_pre_hooks"])
 
 
 def weights_of(layers: Sequence[nn.Module]) -> list[Any]:

@@ -54,7 +54,8 @@ def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
 
     @intrinsic
     def strips(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any) -> Any:
-        return numba.intp(a, b, start, c, numba.intp), emit
+        are_float32 = all(matrix.dtype == numba.float32 for matrix in (a, b, start, c))
+        return (numba.intp(a, b, start, c, numba.intp), emit) if are_float32 else None
 
     return strips
 

@@ -54,22 +54,28 @@ def compiled_policy_loss(
 ) -> PolicyLoss:
     """The same for discrete branches on the CPU, as one step of autograd in place of thirty."""
     rows = map(array, (logits, *played[:2], *played[3:]))
-    means, gradient = policy_gradient(branches, clip, c, *rows, max(int(played.mask.sum()), 1))
+    means, gradient = policy_gradient(branches, clip, c, max(int(played.mask.sum()), 1), *rows)
     loss, *metrics = torch.from_numpy(means).unbind()
     return PolicyLoss(_WithGradient.apply(logits, loss, torch.from_numpy(gradient)), *metrics)
 
 
 def policy_gradient(
-    branches: tuple[int, ...], clip: float, c: float, *given: Any
+    branches: tuple[int, ...],
+    clip: float,
+    c: float,
+    count: int,
+    logits: np.ndarray,
+    available: np.ndarray,
+    actions: np.ndarray,
+    log_probs: np.ndarray,
+    advantages: np.ndarray,
+    mask: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """``PolicyLoss`` as an array, and the logits' gradient.
-
-    It is given the logits, ``Played`` without ``unsquashed``, and the count that means divide by.
-    """
-    logits, available, _, _, advantages, mask, _ = given
+    """``PolicyLoss`` as an array of sums over ``count``, and the logits' gradient."""
     require_shape("the policy's logits", logits, available.shape)
     require_shape("the advantages", advantages, mask.shape)
-    return _kernel(*given, np.array([0, *accumulate(branches)]), clip, c)
+    played = available, actions, log_probs, advantages, mask
+    return _kernel(logits, *played, count, np.array([0, *accumulate(branches)]), clip, c)
 
 
 class _WithGradient(torch.autograd.Function):

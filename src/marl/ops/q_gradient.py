@@ -89,7 +89,8 @@ def _choose(
         greedy, best = 0, F32(-np.inf)
         for u in range(values.shape[3]):
             value = judged[b, t, a, u] if available[b, t, a, u] else F32(-np.inf)
-            greedy, best = (u, value) if value > best else (greedy, best)
+            wins = (value > best) | np.isnan(value)  # so that divergence is seen
+            greedy, best = (u, value) if wins else (greedy, best)
         action = taken[b, t, a] = rows.actions[b, t, a] if rows.acts[b, t, a] else greedy
         if not 0 <= action < values.shape[3]:
             raise ValueError("The batch holds an action that the agents don't have.")

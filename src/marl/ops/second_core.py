@@ -9,7 +9,7 @@ import random
 import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
 import numpy as np
@@ -41,20 +41,17 @@ def both(first: Callable[[], A], second: Callable[[], B]) -> tuple[A, B]:
         one = first()
     finally:
         _board.work_until(job)
-    return one, job.outcome.result()
+    if job.error:
+        raise job.error
+    return one, job.result
 
 
 class _Job:
     def __init__(self, call: Callable[[], Any]) -> None:
-        self._call, self._has_grad = call, torch.is_grad_enabled()  # each thread has its own mode
-        self.outcome: Future[Any] = Future()
-
-    def run(self) -> None:
-        try:
-            with torch.set_grad_enabled(self._has_grad):
-                self.outcome.set_result(self._call())
-        except BaseException as error:  # raised again by whoever posted the job
-            self.outcome.set_exception(error)
+        self.call, self.has_grad = call, torch.is_grad_enabled()  # each thread has its own mode
+        self.result: Any = None
+        self.error: BaseException | None = None
+        self.done = False
 
 
 class _Board:
@@ -62,35 +59,45 @@ class _Board:
 
     def __init__(self) -> None:
         self._jobs: list[_Job] = []
-        self._changed = threading.Condition()
-        self._thread = threading.Thread(target=self._work_for_ever, name="second_core", daemon=True)
+        self._lock = threading.RLock()  # Ctrl-C inside a condition's own `with` could leave it held
+        self._changed = threading.Condition(self._lock)
+        self._pool = ThreadPoolExecutor(1, "second_core")  # Python waits for its job on exit
 
     def post(self, call: Callable[[], Any]) -> _Job:
         job = _Job(call)
-        with self._changed:
-            if self._thread.ident is None:
-                self._thread.start()
+        with self._lock:
             self._jobs.append(job)
             self._changed.notify_all()
+        self._pool.submit(self._work, job)
         return job
 
     def work_until(self, awaited: _Job) -> None:
-        while self._work_once(awaited):
-            pass
+        while not awaited.done:
+            with self._lock:
+                self._changed.wait_for(lambda: self._jobs or awaited.done)
+                others = [] if awaited.done else self._jobs
+                job = others[0] if others and awaited not in others else awaited
+            self._work(job)
 
-    def _work_for_ever(self) -> None:
-        self.work_until(_Job(int))  # which is never posted
-
-    def _work_once(self, awaited: _Job) -> bool:
-        with self._changed:
-            self._changed.wait_for(lambda: self._jobs or awaited.outcome.done())
-            if awaited.outcome.done():
-                return False
-            job = self._jobs.pop(self._jobs.index(awaited) if awaited in self._jobs else 0)
-        job.run()
-        with self._changed:
-            self._changed.notify_all()
-        return True
+    def _work(self, job: _Job) -> None:
+        """Unless another thread has taken it."""
+        is_mine = False
+        try:
+            with self._lock:
+                if is_mine := job in self._jobs:
+                    self._jobs.remove(job)
+            if is_mine:
+                with torch.set_grad_enabled(job.has_grad):
+                    job.result = job.call()
+        except BaseException as error:  # Ctrl-C too: whoever posted the job raises it again
+            if not is_mine:
+                raise
+            job.error = error
+        finally:
+            if is_mine:
+                with self._lock:
+                    job.done = True
+                    self._changed.notify_all()
 
 
 _board = _Board()

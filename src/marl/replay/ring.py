@@ -1,6 +1,7 @@
 """A first-in, first-out store of rows that grows only as far as it is filled."""
 
 from collections.abc import Mapping
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -20,9 +21,6 @@ class Ring:
         self.start = self.stop = self.capacity = 0
         # One row more than the capacity: the last stays zero, and pads samples.
         self._data: dict[str, Tensor] = {}
-        self._arrays: dict[
-            str, np.ndarray
-        ] = {}  # views, where NumPy can: it is quicker at few rows
         self._refill(0, {name: [] for name in fields})
 
     @property
@@ -55,6 +53,16 @@ class Ring:
         self.start, self.stop = state["start"], state["stop"]
         self._refill(self.stop - self.start, state["rows"])
 
+    def __getstate__(self) -> dict[str, object]:
+        """A copy of a view would be no view of the copy."""
+        return {name: value for name, value in vars(self).items() if name != "_arrays"}
+
+    @cached_property
+    def _arrays(self) -> dict[str, np.ndarray]:
+        """Views of the stores that NumPy can hold: it is quicker at a few rows."""
+        stores = self._data.items()
+        return {name: x.numpy() for name, x in stores if x.is_cpu and x.dtype != torch.bfloat16}
+
     def _take(self, name: str, places: np.ndarray) -> Tensor:
         if name in self._arrays:
             return torch.from_numpy(self._arrays[name].take(places, 0))
@@ -64,14 +72,13 @@ class Ring:
         self._refill(capacity, {name: self._held(store) for name, store in self._data.items()})
 
     def _refill(self, capacity: int, stretches: dict[str, list[Tensor]]) -> None:
+        vars(self).pop("_arrays", None)
         for name, field in self.fields.items():
             store, number = self._allocate(field, capacity), self.start
             for stretch in stretches.pop(name):  # frees the old copy, one field at a time
                 self._write(store, capacity, number, torch.as_tensor(stretch))
                 number += len(stretch)
             self._data[name] = store
-            if store.is_cpu and store.dtype != torch.bfloat16:
-                self._arrays[name] = store.numpy()
         self.capacity = capacity
 
     def _held(self, store: Tensor) -> list[Tensor]:

@@ -106,6 +106,8 @@ def test_merged_keys_yield_to_the_files_own_and_to_earlier_ones(write):
     text = "lr: 0.1\n<<: [{lr: 0.2, gamma: 0.3}, {gamma: 0.4, <<: {td_lambda: 0.5}}]\n"
     given = values(f"config={write('merged.yaml', text)}")
     assert (given["lr"], given["gamma"], given["td_lambda"]) == (0.1, 0.3, 0.5)
+    text = "<<: {env_args: {game: penalty}, env_args.game: penalty}\nenv_args: {game: climbing}\n"
+    assert values(f"config={write('nested.yaml', text)}")["env_args"]["game"] == "climbing"
 
 
 def test_an_empty_file_is_the_defaults(write):

@@ -130,6 +130,11 @@ Children = dict[str, tuple[yaml.Node, int]]
 """A mapping's values by key, each with its line."""
 
 
+def _over(beneath: Children, above: Children) -> Children:
+    """Those ``above`` stand later, and so also win where a dotted key meets a nested one."""
+    return {key: child for key, child in beneath.items() if key not in above} | above
+
+
 class _Walk:
     """One pass over a document, bounded because aliases can make a small file expand forever."""
 
@@ -170,7 +175,7 @@ class _Walk:
                     f"on lines {found[key.value][1]} and {line}."
                 )
             found[key.value] = child, line
-        return self.merged(*found.pop("<<"), depth + 1) | found if "<<" in found else found
+        return _over(self.merged(*found.pop("<<"), depth + 1), found) if "<<" in found else found
 
     def merged(self, node: yaml.Node, line: int, depth: int) -> Children:
         """The keys that ``<<: *name`` or ``<<: [*first, *second]`` brings. The earlier wins."""
@@ -178,8 +183,8 @@ class _Walk:
         for source in reversed(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
             if not isinstance(source, yaml.MappingNode):
                 raise ConfigError(f"{self.source}, line {line}: '<<' must be given keys to merge.")
-            brought |= (keys := self.children(source, depth))
-            self.count(depth, len(keys))
+            brought = _over(brought, self.children(source, depth))
+            self.count(depth, len(brought))
         return brought
 
     def count(self, depth: int, n_values: int = 1) -> None:
