@@ -72,7 +72,7 @@ def test_a_wrong_address_or_a_missing_package_is_explained(tmp_path, capsys, mon
     assert "-m takes DATABASE or HOST:PORT:DATABASE" in capsys.readouterr().err
     monkeypatch.setitem(sys.modules, "pymongo", None)
     assert train(tmp_path, "-m", "not/an address") == 1
-    assert 'pip install ".[mongo]"' in capsys.readouterr().err
+    assert 'pip install -e ".[mongo]"' in capsys.readouterr().err
 
 
 def test_a_flush_puts_the_token_and_the_curves_on_disk_at_once(tmp_path, monkeypatch):

@@ -63,5 +63,5 @@ def test_nothing_to_draw_is_explained(tmp_path, capsys, monkeypatch):
         write_run(tmp_path, lr=lr)
     assert "up to 24 methods" in failure()
     monkeypatch.setitem(sys.modules, "matplotlib.font_manager", None)
-    assert 'pip install ".[results]"' in failure()
+    assert 'pip install -e ".[results]"' in failure()
     assert not list(tmp_path.glob("*.png"))

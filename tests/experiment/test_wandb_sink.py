@@ -72,4 +72,4 @@ def test_a_failed_run_is_marked(train, tmp_path):
 def test_a_missing_package_is_named(train, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "wandb", None)
     assert train() == 1
-    assert 'pip install ".[wandb]"' in capsys.readouterr().err
+    assert 'pip install -e ".[wandb]"' in capsys.readouterr().err

@@ -13,5 +13,5 @@ def require(module: str, extra: str) -> ModuleType:
     except ModuleNotFoundError as error:
         raise MarlError(
             f"This needs the package '{error.name}', which is not installed. "
-            f'In your clone of marl, run: pip install ".[{extra}]"'
+            f'In your clone of marl, run: pip install -e ".[{extra}]"'
         ) from error

@@ -196,7 +196,7 @@ def test_a_wrong_key_gets_a_clear_message(settings, message):
 
 def test_a_missing_package_names_its_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "rware", None)
-    with pytest.raises(MarlError, match=r'pip install "\.\[rware\]"'):
+    with pytest.raises(MarlError, match=r'pip install -e "\.\[rware\]"'):
         team("gym", key=WAREHOUSE)
 
 
