@@ -1,9 +1,12 @@
 import re
+from functools import partial
 
 import pytest
 
 from marl.cli import main
 from marl.core.config import resolve_env
+from marl.envs.factory import make_env
+from tests.envs.unity.support import hosting, pressing_play
 
 
 def check(capsys, *words):
@@ -19,6 +22,12 @@ def test_a_sound_environment_is_described(capsys):
 
 def test_the_example_is_sound(capsys):
     assert check(capsys, "env=examples.own_env:Rendezvous", "env_args.length=4")[0] == 0
+
+
+def test_a_scene_in_the_editor_is_checked_and_not_blamed_for_ignoring_seeds(capsys):
+    with pressing_play(hosting(partial(make_env, resolve_env(["env=skirmish"])))):
+        code, text = check(capsys, "env=unity", "env_args.editor=True", "env_args.port=0")
+    assert code == 0 and "unity-editor: 3 agents, obs 33" in text and "seeds" not in text
 
 
 def test_a_fault_is_printed_and_fails(capsys):

@@ -27,7 +27,9 @@ def main(argv: list[str]) -> int:
     part = resolve_env(word for word in options.assignments if word != "with")
     if banner := part.settings.banner():
         print(banner)
-    with make_env(part, EnvContext(_COPIES)) as env:
+    # Only a replay needs a second copy, and the Unity editor has none to give.
+    n_copies = _COPIES if getattr(part.factory, "restarts", True) else 1
+    with make_env(part, EnvContext(n_copies)) as env:
         print(f"{part.settings.task() or part.name}: {env.spec}", flush=True)
         report = check_env(env, seconds=options.seconds)
     print(*_lines(report), sep="\n")
