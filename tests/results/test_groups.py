@@ -70,6 +70,12 @@ def test_a_name_holds_as_few_of_many_differences_as_suffice(tmp_path):
     assert grouped(tmp_path).methods == [f"qmix (a={a} e={e})" for a in (0, 1) for e in (0, 1)]
 
 
+def test_a_runner_names_a_method_rather_than_the_keys_that_it_brings(tmp_path):
+    write_run(tmp_path, runner="episode")
+    write_run(tmp_path, runner="async", actor_timeout=120, n_actors=4, queue_size=2)
+    assert sorted(grouped(tmp_path).methods) == ["qmix (runner=async)", "qmix (runner=episode)"]
+
+
 def test_a_repeated_seed_counts_once_unless_it_went_differently(tmp_path):
     write_run(tmp_path, (0, 1), seed=7, status="FAILED")
     write_run(tmp_path, (0, 1, 2), seed=7)

@@ -84,9 +84,14 @@ def _naming_keys(rivals: list[list[Settings]]) -> list[str]:
     def n_names(chosen: list[str]) -> int:
         return sum(len({_identity(one, chosen) for one in same_task}) for same_task in rivals)
 
+    def merit(key: str) -> tuple[int, bool, int]:
+        # A key that all have, like `runner`, says more than one that only some runners bring.
+        n_having = sum(key in one for same_task in rivals for one in same_task)
+        return n_names([*chosen, key]), key == "label", n_having
+
     needed = n_names(keys)
     while n_names(chosen) < needed:
-        chosen.append(max(keys, key=lambda key: (n_names([*chosen, key]), key == "label")))
+        chosen.append(max(keys, key=merit))
     return chosen
 
 
