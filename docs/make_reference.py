@@ -12,7 +12,10 @@ from marl.core.settings import settings_class
 INTRODUCTION = """# Every key
 
 Generated from the code by `make reference`. These are the defaults before any preset;
-`python main.py print_config with config=... env=...` shows what a given run will use."""
+`python main.py print_config with config=... env=...` shows what a given run will use.
+
+After the run's own keys, each heading names the parts that read the keys below it. An algorithm's
+file in [config/algs](../config/algs) says which parts it is made of."""
 
 
 def choices(key: Key) -> list[str]:
@@ -24,8 +27,16 @@ def choices(key: Key) -> list[str]:
 def row(key: Key, default: object) -> str:
     options = ", ".join(f"`{choice}`" for choice in choices(key))
     meaning = key.info.doc + (f" One of {options}." if options else "")
-    shown = "" if default is MISSING else f"`{default}`"
-    return f"| `{key.name}` | {shown} | {meaning.replace('|', '/')} |"
+    return f"| `{key.name}` | {as_typed(default)} | {meaning.replace('|', '/')} |"
+
+
+def as_typed(default: object) -> str:
+    """A default as one would write it in YAML or on the command line."""
+    if default is MISSING or default == "":
+        return ""
+    if isinstance(default, tuple):
+        default = list(default)
+    return f"`{'null' if default is None else default}`"
 
 
 def table(title: str, rows: list[str]) -> str:
