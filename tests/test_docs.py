@@ -1,15 +1,18 @@
 """The manual agrees with the code."""
 
+import os
 import re
 import shlex
 import shutil
+import sys
+from pathlib import Path
 
 import pytest
 
 from docs.make_reference import reference
 from marl.cli import main
 from marl.core.config import resolve
-from tests.running import ROOT
+from tests.running import ROOT, Run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -20,8 +23,13 @@ def test_the_reference_is_current():
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
-    links = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    text = page.read_text(encoding="utf-8")
+    for file, anchor in re.findall(r'(?:\]\(|src=")(?!https?:)([^)#"]*)#?([^)"]*)', text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)$", target.read_text(encoding="utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
 
 
 def test_the_training_commands_in_the_manual_resolve(monkeypatch):
@@ -35,6 +43,23 @@ def test_the_training_commands_in_the_manual_resolve(monkeypatch):
         assert not [notice for notice in resolve(words).notices if "no effect" in notice], words
 
 
+def test_the_agent_in_the_manual_trains(tmp_path, monkeypatch):
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    source = page.partition("## An agent")[2].partition("```python")[2].partition("```")[0]
+    (tmp_path / "agent_of_the_manual.py").write_text(source, encoding="utf-8")
+    monkeypatch.syspath_prepend(tmp_path)
+    words = "config=vdn env=two_step t_max=100 agent=agent_of_the_manual:Shallow width=32"
+    assert Run(words, tmp_path).latest["updates"] > 0
+
+
+def test_the_unity_stand_in_has_the_sizes_that_the_steps_give(monkeypatch, capsys):
+    monkeypatch.chdir(ROOT)
+    monkeypatch.setenv("PATH", str(Path(sys.executable).parent), prepend=os.pathsep)
+    words = "check-env --seconds 0.05 with env=unity env_args.path=examples/unity/stand-in"
+    assert main(words.split()) == 0
+    assert "2 agents, obs 2, 3 discrete actions" in capsys.readouterr().out
+
+
 # These need a game, a server, a window or another repository, or have slow tests of their own.
 NOT_QUICK = re.compile(
     r"my_|env_args\.(path|editor)|\.\./|\$|http|runner=|use_wandb|-m local|^(serve|sweep)|trials"
@@ -45,8 +70,6 @@ NOT_QUICK = re.compile(
 def test_the_quick_commands_in_the_manual_run(tmp_path, monkeypatch, capsys):
     for folder in ("examples", "tests/data"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
-    for folder in ("Assets", "docs/images"):
-        (tmp_path / folder).mkdir(parents=True)
     monkeypatch.chdir(tmp_path)
     short = ["t_max=30", "test_nepisode=1", "seed=1"]
     models = {}

@@ -106,7 +106,7 @@ def _require_choices(entries: Layer, algorithm_chosen: bool, why: str = "") -> N
         )
     if "env" not in entries:
         names = ", ".join(presets.preset_names("envs"))
-        raise ConfigError(f"{why}Choose an environment, as in: with env=unity. We have {names}.")
+        raise ConfigError(f"{why}Choose an environment, as in: with env=spread. We have {names}.")
 
 
 def _env_keys(layer: Layer) -> Layer:
