@@ -28,7 +28,7 @@ def main(argv: list[str]) -> int:
     if banner := part.settings.banner():
         print(banner)
     # Only a replay needs a second copy, and the Unity editor has none to give.
-    n_copies = _COPIES if getattr(part.factory, "restarts", True) else 1
+    n_copies = _COPIES if getattr(part.factory, "can_replay", True) else 1
     with make_env(part, EnvContext(n_copies)) as env:
         print(f"{part.settings.task() or part.name}: {env.spec}", flush=True)
         report = check_env(env, seconds=options.seconds)

@@ -36,7 +36,7 @@ def check_env(env: Environment, steps: int = 10_000, seconds: float = 3.0) -> Re
     report = Report()
     try:
         reports, answers = _first_play(env, report, steps, seconds)
-        if env.restarts and not report.faults:
+        if env.can_replay and not report.faults:
             _check_repeatability(env, report, reports, answers)
     except EnvError as error:
         report.faults["contract"] = str(error)

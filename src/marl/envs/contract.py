@@ -110,7 +110,7 @@ class Environment(ABC):
     """Slots are numbered from 0. The count may grow when a scene reveals new areas."""
     exclusive: bool = False
     """True if no second instance can be had, so that tests must borrow this one."""
-    restarts: bool = True
+    can_replay: bool = True
     """False if ``reset`` can't start a slot again, so that no episode can be played twice."""
 
     @abstractmethod

@@ -32,7 +32,7 @@ class UnityEnv(Environment):
     """
 
     Settings = UnitySettings
-    restarts = False
+    can_replay = False
 
     def __init__(self, settings: UnitySettings, context: EnvContext) -> None:
         self.exclusive = settings.editor or bool(settings.port)
