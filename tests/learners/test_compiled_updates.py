@@ -91,6 +91,7 @@ def lay_out_by_columns(weight):
         ("qmix", "mixer.state", add_dropout),
         ("qmix", "mac", replace("unroll")),
         ("qmix", "mixer", replace("forward")),
+        ("qmix", "optimiser", replace("step")),
         ("qmix", "returns", replace("td_lambda")),
         ("qmix", "mac.agent.fc1.weight", lay_out_by_columns),
         ("qmix", "mac.agent.fc2.bias", lambda weight: weight.register_hook(torch.neg)),

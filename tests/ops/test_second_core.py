@@ -2,6 +2,7 @@ import random
 import subprocess
 import sys
 import threading
+import weakref
 from functools import partial
 
 import numpy as np
@@ -88,6 +89,18 @@ class TestWithTwoCores:
             return sum(both(half, half)) if depth else 1
 
         assert count(8) == 256
+
+    def test_a_finished_job_is_let_go_while_the_other_core_is_still_busy(self):
+        meeting = threading.Barrier(2, timeout=60)
+
+        def is_freed():
+            meeting.wait()
+            result = weakref.ref(both(int, partial(np.zeros, 1))[1])
+            freed = result() is None
+            meeting.wait()
+            return freed
+
+        assert both(is_freed, lambda: (meeting.wait(), meeting.wait()))[0]
 
     def test_omp_num_threads_1_keeps_to_one_core(self, monkeypatch, posted):
         monkeypatch.setenv("OMP_NUM_THREADS", "1")

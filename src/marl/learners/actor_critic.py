@@ -100,10 +100,10 @@ class ActorCriticLearner(Learner):
     def _improve_critic(
         self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
     ) -> dict[str, Tensor]:
-        step = is_just(ActorCriticLearner, self, "train_critic") and critic_step(
-            self, batch, estimates
-        )
-        return _passes(step or partial(_on_share, self.train_critic, batch, estimates), minibatches)
+        is_usual = is_just(ActorCriticLearner, self, "train_critic")
+        step = is_usual and critic_step(self, batch, estimates)
+        twin = partial(_on_share, self.train_critic, batch, estimates)
+        return _passes(step or twin, minibatches)
 
     def _improve_policy(
         self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
@@ -117,9 +117,8 @@ class ActorCriticLearner(Learner):
         if self.settings.standardise_advantages:
             advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
         estimates = estimates._replace(advantages=advantages)
-        step = is_just(ActorCriticLearner, self, "train_policy") and policy_step(
-            self, batch, estimates
-        )
+        is_usual = is_just(ActorCriticLearner, self, "train_policy")
+        step = is_usual and policy_step(self, batch, estimates)
         twin = partial(_on_share, self.train_policy, batch, estimates)
         return _passes(step or twin, minibatches) | {"advantage_mean": mean}
 

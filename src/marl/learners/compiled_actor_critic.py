@@ -14,7 +14,7 @@ from torch import Tensor
 
 from marl.controllers.stochastic import StochasticController
 from marl.core.batch import EpisodeBatch
-from marl.learners.optimiser import Optimiser
+from marl.learners.optimiser import Optimiser, step_along
 from marl.learners.usual import is_fixed, is_just, trains_just
 from marl.nets.agents import shared_weights
 from marl.nets.critics.value import StateValue
@@ -110,8 +110,7 @@ def _step(
         ]
         means, gradients = zip(*on_each(gradient, shares), strict=True)
         metrics = torch.from_numpy(np.sum(means, 0)).unbind()
-        by_weight = dict(zip(weights, summed(gradients), strict=True))
-        norm = optimiser.step({names[0]: metrics[0]}, by_weight)
+        norm = step_along(optimiser, {names[0]: metrics[0]}, weights, summed(gradients))
         return dict(zip(names, (*metrics, norm), strict=True))
 
     return step

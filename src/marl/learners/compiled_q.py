@@ -1,4 +1,4 @@
-"""``QLearner``'s loss and gradient in kernels, where its networks are the usual ones.
+"""``QLearner``'s step in kernels, where its networks are the usual ones.
 
 Each half of the batch goes forward and back on a core of its own, and meets the other only once.
 """
@@ -12,6 +12,7 @@ from torch import Tensor
 
 from marl.controllers.value import ValueController
 from marl.core.batch import EpisodeBatch
+from marl.learners.optimiser import step_along
 from marl.learners.returns import Returns
 from marl.learners.td import TDLoss
 from marl.learners.usual import is_fixed, is_just, trains_just
@@ -38,10 +39,10 @@ class _Team(NamedTuple):
 
 
 @torch.no_grad()
-def compiled_td(
+def compiled_descent(
     learner: "QLearner", batch: EpisodeBatch, mask: Tensor
-) -> tuple[TDLoss, dict[Tensor, Tensor]] | None:
-    """The loss over ``mask``, and its gradient by weight. None if only autograd can tell."""
+) -> tuple[TDLoss, Tensor] | None:
+    """Step down the loss over ``mask``; return it and its gradient's norm. None needs autograd."""
     # Standardised returns need the moments of both halves before either's error.
     if not is_just(Returns, learner.returns, "td_lambda") or learner.returns.return_moments:
         return None
@@ -61,7 +62,7 @@ def compiled_td(
     shares = [(method, Rows(*(x[half] for x in rows))) for half in halves(rows.x.shape, weights)]
     sums, gradients = zip(*on_each(q_gradient, shares), strict=True)
     td = _td_loss(np.concatenate(sums), counts, count)
-    return td, dict(zip(weights, summed(gradients), strict=True))
+    return td, step_along(learner.optimiser, {"loss": td.loss}, weights, summed(gradients))
 
 
 def _team(mac: ValueController, mixer: Mixer | None) -> _Team | None:

@@ -45,19 +45,18 @@ class Optimiser:
             parameter.data = parameter.data.contiguous()
         self._moments: dict[int, descent.Moments] = {}  # by position, from its first gradient on
 
-    def step(
-        self, losses: Mapping[str, Tensor], gradients: Mapping[Tensor, Tensor] | None = None
-    ) -> Tensor:
+    def step(self, losses: Mapping[str, Tensor]) -> Tensor:
         """Descend the sum of ``losses``. Returns the gradient's norm before clipping.
 
-        Autograd finds the gradient, unless ``gradients`` holds it by weight. A loss that is not
-        finite stops the run by name, before it can reach the weights.
+        A loss that is not finite stops the run by name, before it can reach the weights.
         """
         for parameter in self.parameters:
-            parameter.grad = gradients[parameter] if gradients and parameter.requires_grad else None
-        if gradients is None:
-            first, *others = losses.values()
-            sum(others, first).backward(inputs=[p for p in self.parameters if p.requires_grad])
+            parameter.grad = None
+        first, *others = losses.values()
+        sum(others, first).backward(inputs=[p for p in self.parameters if p.requires_grad])
+        return self._follow_gradients(losses)
+
+    def _follow_gradients(self, losses: Mapping[str, Tensor]) -> Tensor:
         grads = {i: p.grad for i, p in enumerate(self.parameters) if p.grad is not None}
         norm = torch.stack(torch._foreach_norm(list(grads.values()) or [torch.zeros(())])).norm()
         if not math.isfinite(length := float(norm)):
@@ -97,3 +96,15 @@ class Optimiser:
             weight = self.parameters[i]
             means = {k: torch.empty_like(weight).copy_(x) for k, x in saved.items() if k != "step"}
             self._moments[i] = {"step": saved["step"].to(weight.device, copy=True), **means}
+
+
+def step_along(
+    optimiser: Optimiser,
+    losses: Mapping[str, Tensor],
+    weights: Iterable[Tensor],
+    gradients: Iterable[Tensor],
+) -> Tensor:
+    """``optimiser.step(losses)``, where kernels have found the gradients of all its weights."""
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = gradient if weight.requires_grad else None
+    return optimiser._follow_gradients(losses)

@@ -13,7 +13,7 @@ from marl.core.clock import Clock
 from marl.core.settings import Part, group, part, setting
 from marl.core.specs import DISCRETE
 from marl.learners.base import Learner, Supports, UpdateResult
-from marl.learners.compiled_q import compiled_td
+from marl.learners.compiled_q import compiled_descent
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.returns import Returns, ReturnSettings
@@ -65,10 +65,10 @@ class QLearner(Learner):
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         mask = batch.step_mask if self.mixer else batch.decision_mask
-        is_usual = is_just(QLearner, self, "action_loss", "taken")
-        if is_usual and (compiled := compiled_td(self, batch, mask)):
-            td, gradients = compiled
-            return self.descend({"loss": td.loss}, td.metrics, td.priorities, clock, gradients)
+        is_usual = is_just(QLearner, self, "action_loss", "taken", "descend")
+        if is_usual and (stepped := compiled_descent(self, batch, mask)):
+            td, grad_norm = stepped
+            return self._conclude({"loss": td.loss, **td.metrics}, grad_norm, td.priorities, clock)
         td, extras = self.action_loss(batch, mask)
         losses = {"loss": td.loss, **extras.losses}
         return self.descend(losses, td.metrics | extras.metrics, td.priorities, clock)
@@ -112,11 +112,14 @@ class QLearner(Learner):
         metrics: dict[str, Tensor],
         priorities: Tensor,
         clock: Clock,
-        gradients: dict[Tensor, Tensor] | None = None,
     ) -> UpdateResult:
-        grad_norm = self.optimiser.step(losses, gradients)
+        return self._conclude(losses | metrics, self.optimiser.step(losses), priorities, clock)
+
+    def _conclude(
+        self, metrics: dict[str, Tensor], grad_norm: Tensor, priorities: Tensor, clock: Clock
+    ) -> UpdateResult:
         self.targets.follow(clock.updates + 1)
-        return UpdateResult({**losses, **metrics, "grad_norm": grad_norm}, priorities)
+        return UpdateResult({**metrics, "grad_norm": grad_norm}, priorities)
 
 
 def team_value(

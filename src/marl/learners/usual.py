@@ -27,6 +27,8 @@ def is_fixed(encoder: nn.Module) -> bool:
 
 def trains_just(optimiser: Optimiser, weights: Sequence[Tensor]) -> bool:
     """These and no others; none frozen, tied, empty or hooked, and each laid out by rows."""
+    if not is_just(Optimiser, optimiser, "step"):
+        return False
     return sorted(map(id, optimiser.parameters)) == sorted(map(id, weights)) and all(
         w.is_contiguous() and w.numel() and not (w._backward_hooks or w._post_accumulate_grad_hooks)
         for w in weights

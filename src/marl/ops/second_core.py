@@ -68,7 +68,7 @@ class _Board:
         with self._lock:
             self._jobs.append(job)
             self._changed.notify_all()
-        self._pool.submit(self._work, job)
+        self._pool.submit(self._work_on_oldest)  # given the job, it would keep its arrays alive
         return job
 
     def work_until(self, awaited: _Job) -> None:
@@ -77,6 +77,10 @@ class _Board:
                 self._changed.wait_for(lambda: self._jobs or awaited.done)
                 others = [] if awaited.done else self._jobs
                 job = others[0] if others and awaited not in others else awaited
+            self._work(job)
+
+    def _work_on_oldest(self) -> None:
+        for job in self._jobs[:1]:
             self._work(job)
 
     def _work(self, job: _Job) -> None:
