@@ -28,5 +28,8 @@ maddpg: &off_policy
   updates_per_step: 0.025
 ddpg: *off_policy
 facmac: *off_policy
-isac: *off_policy
-masac: *off_policy
+isac: &soft
+  <<: *off_policy
+  # At 0.2 a step's entropy is worth more than its reward, and α has few updates in which to fall.
+  temperature: 0.01
+masac: *soft
