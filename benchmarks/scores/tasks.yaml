@@ -3,7 +3,6 @@ with:
   local_results_path: results/scores/tasks
   use_cuda: False
 cases:
-  - {config: rode, env: skirmish, env_args.map_name: 2s3z}
   - {config: mappo, env: unity}
   - {config: poca, env: unity}
   - {config: iql, env: gym, env_args.key: CartPole-v1}

@@ -1,4 +1,4 @@
-# Short runs. Each family shares its settings, which were tried on its qmix, mappo or maddpg.
+# Short runs. A family shares most of its settings, which were tried on its qmix, mappo or maddpg.
 qmix: &value_based
   t_max: 80_000
   epsilon_anneal_time: 20_000
@@ -14,6 +14,8 @@ cw_qmix: *value_based
 rode:
   <<: *value_based
   role_action_spaces_update_start: 10_000
+  # The attacks may fall into two roles, and then a long interval keeps a team from focusing fire.
+  role_interval: 2
 
 mappo: &on_policy
   t_max: 80_000
