@@ -3,11 +3,13 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
 from marl.core.errors import ConfigError
+
+T = TypeVar("T")
 
 MAX_BYTES = 100_000
 MAX_DEPTH = 16
@@ -34,9 +36,9 @@ Layer = dict[str, Entry]
 """Entries by dotted key, such as ``env_args.map_name``."""
 
 
-def merge(*layers: Layer) -> Layer:
+def merge(*layers: dict[str, T]) -> dict[str, T]:
     """Later layers win, and their keys stand later."""
-    merged: Layer = {}
+    merged: dict[str, T] = {}
     for layer in layers:
         for key, entry in layer.items():
             merged.pop(key, None)
@@ -130,11 +132,6 @@ Children = dict[str, tuple[yaml.Node, int]]
 """A mapping's values by key, each with its line."""
 
 
-def _over(beneath: Children, above: Children) -> Children:
-    """Those ``above`` stand later, and so also win where a dotted key meets a nested one."""
-    return {key: child for key, child in beneath.items() if key not in above} | above
-
-
 class _Walk:
     """One pass over a document, bounded because aliases can make a small file expand forever."""
 
@@ -175,7 +172,7 @@ class _Walk:
                     f"on lines {found[key.value][1]} and {line}."
                 )
             found[key.value] = child, line
-        return _over(self.merged(*found.pop("<<"), depth + 1), found) if "<<" in found else found
+        return merge(self.merged(*found.pop("<<"), depth + 1), found) if "<<" in found else found
 
     def merged(self, node: yaml.Node, line: int, depth: int) -> Children:
         """The keys that ``<<: *name`` or ``<<: [*first, *second]`` brings. The earlier wins."""
@@ -183,7 +180,7 @@ class _Walk:
         for source in reversed(node.value) if isinstance(node, yaml.SequenceNode) else [node]:
             if not isinstance(source, yaml.MappingNode):
                 raise ConfigError(f"{self.source}, line {line}: '<<' must be given keys to merge.")
-            brought = _over(brought, self.children(source, depth))
+            brought = merge(brought, self.children(source, depth))
             self.count(depth, len(brought))
         return brought
 
