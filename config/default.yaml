@@ -7,13 +7,12 @@ label: ""
 seed: null  # drawn at random
 t_max: 200_000
 env_parameters: {}
+scene_defaults: True
 
 runner: episode
 mac: basic_mac
 learner: q_learner
 
-test_nepisode: 32
-test_interval: 10_000
 log_interval: 10_000
 runner_log_interval: null
 learner_log_interval: null

@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from marl.core.config import upgrade
 from marl.core.errors import CheckpointError, MarlError
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
@@ -42,7 +43,7 @@ class Checkpoint:
                 path,
                 int(manifest["t_env"]),
                 None if score is None else float(score),
-                dict(manifest["config"]),
+                dict(manifest["config"]) | upgrade.missing_from(manifest["config"]),
                 EnvSpec.from_dict(manifest["spec"]),
             )
 

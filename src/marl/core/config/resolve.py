@@ -2,10 +2,10 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from marl.core.config import presets, pymarl
+from marl.core.config import presets, pymarl, upgrade
 from marl.core.config.coerce import coerce, is_nothing
 from marl.core.config.reader import ENV_PREFIX, Reader
 from marl.core.config.run import CheckpointChoice, EnvChoice, RunSettings
@@ -36,6 +36,8 @@ _NOT_INHERITED = (
     "render",
     "save_replay",
 )
+_ONLY_A_RECORD_HAS_ALL = ("name", "label", "seed", "learner", "mac", "runner", "wandb_mode")
+_NOT_FROM_THE_SCENE = {"scene_defaults": Entry(False, "by a preset", by_user=False)}
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ class Config:
     settings: RunSettings
     values: dict[str, Any]  # every key that the run reads, fit for Sacred and for JSON
     notices: tuple[str, ...] = ()
+    entries: Layer = field(default_factory=dict, compare=False)  # the keys that something has set
+
+    def over(self, defaults: Layer) -> "Config":
+        """The same run, with ``defaults`` for keys that nothing has set."""
+        return _read(merge(defaults, self.entries), self.notices)
 
 
 def resolve(assignments: Iterable[str], saved_config: SavedConfig | None = None) -> Config:
@@ -70,22 +77,19 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     else:
         why = "A checkpoint of PyMARL's holds no settings. " if loads else ""
         _require_choices(entries, bool(choice) or "learner" in given, why)
+        entries = merge(entries, _as_recorded(entries, their_defaults), given)
         untuned = Reader(pymarl.translate(entries, their_defaults)[0])
         untuned.check_names(RunSettings)  # a typo explains more than what it leads to
         if algorithm.shipped_as and environment.shipped_as and not loads:
             task = untuned.read(EnvChoice).task
             tuned = presets.tuned(task, algorithm.shipped_as)
-            entries = merge(entries, tuned, given)
-            if changed := [f"{key}={e.value}" for key, e in tuned.items() if key not in given]:
-                notices.append(f"Tuned for {algorithm.shipped_as} on {task}: {' '.join(changed)}")
+            entries = merge(entries, _NOT_FROM_THE_SCENE if tuned else {}, tuned, given)
+            notices += _tuning_notices(f"{algorithm.shipped_as} on {task}", tuned, given)
 
     if "seed" not in entries or is_nothing(entries["seed"].value):
         entries["seed"] = Entry(secrets.randbelow(10**9), "at random")
     entries, translated = pymarl.translate(entries, their_defaults)
-    reader = Reader(entries)
-    notices += translated + reader.check_names(RunSettings)
-    settings = reader.read(RunSettings)
-    return Config(settings, {"env_args": {}} | nest(reader.values.items()), tuple(notices))
+    return _read(entries, (*notices, *translated, *Reader(entries).check_names(RunSettings)))
 
 
 def resolve_env(assignments: Iterable[str]) -> Part[Any]:
@@ -96,6 +100,29 @@ def resolve_env(assignments: Iterable[str]) -> Part[Any]:
     reader = Reader(pymarl.translate(merge(from_preset, given))[0])
     reader.check_names(EnvChoice, others=False)
     return reader.read(EnvChoice).env
+
+
+def _read(entries: Layer, notices: tuple[str, ...]) -> Config:
+    reader = Reader(entries)
+    settings = reader.read(RunSettings)
+    return Config(settings, {"env_args": {}} | nest(reader.values.items()), notices, entries)
+
+
+def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
+    """What keeps the meaning of PyMARL's files, and of an earlier run's ``config.json``."""
+    own = {key: entry.value for key, entry in entries.items() if entry.by_user}
+    if all(key in own for key in _ONLY_A_RECORD_HAS_ALL):
+        return from_values(upgrade.missing_from(own), "by the run that is repeated", by_user=False)
+    return _NOT_FROM_THE_SCENE if their_defaults and "scene_defaults" not in own else {}
+
+
+def _tuning_notices(pairing: str, tuned: Layer, given: Layer) -> list[str]:
+    changed = {key: entry.value for key, entry in tuned.items() if key not in given}
+    notices = [f"Tuned for {pairing}: {' '.join(f'{k}={v}' for k, v in changed.items())}"]
+    if "t_max" in changed:
+        steps = coerce(changed["t_max"], int)
+        notices.append(f"The tuned settings stop this run at {steps:,} steps. For more, set t_max.")
+    return notices if changed else []
 
 
 def _require_choices(entries: Layer, algorithm_chosen: bool, why: str = "") -> None:

@@ -56,8 +56,12 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         {}, "Named numbers for the environment: constants, schedules or lessons."
     )
 
-    test_nepisode: int = setting(doc="Episodes in each test.", at_least=1)
-    test_interval: int = setting(doc="Steps between tests.", at_least=1)
+    scene_defaults: bool = setting(
+        doc="Fit the keys that nothing sets to the environment. Tuned settings turn it off."
+    )
+
+    test_nepisode: int = setting(32, "Episodes in each test.", at_least=1)
+    test_interval: int = setting(10_000, "Steps between tests.", at_least=1)
     log_interval: int = setting(doc="Steps between printed statistics.", at_least=1)
     runner_log_interval: int | None = setting(
         doc="Steps between logged training returns; by default, `log_interval`.", at_least=1
