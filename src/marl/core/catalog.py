@@ -5,11 +5,13 @@ from marl.core.registry import Registry
 ENVIRONMENTS = Registry(
     "environments",
     {
+        "dungeon": "marl.envs.scenes.dungeon:Dungeon",
         "foraging": "marl.envs.foraging:Foraging",
         "gym": "marl.envs.adapters.gym:GymEnv",
         "gymma": "marl.envs.adapters.gym:GymEnv",
         "matrix": "marl.envs.games:MatrixGame",
         "pettingzoo": "marl.envs.adapters.pettingzoo:PettingZooEnv",
+        "push": "marl.envs.scenes.push:Push",
         "pymarl": "marl.envs.adapters.pymarl:PyMARLEnv",
         "sc2": "marl.envs.adapters.smac:StarCraft",
         "sc2v2": "marl.envs.adapters.smac:StarCraftV2",

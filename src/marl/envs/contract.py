@@ -101,6 +101,15 @@ class EnvContext:
     load_policy: Callable[[Path], RowPolicy] | None = None  # from a checkpoint, for other teams
 
 
+class Staging(NamedTuple):
+    """How an environment shows itself when ``marl unity-player`` hosts it."""
+
+    behaviour: str = "Marl"
+    team: int = 0
+    flat_sensors: tuple[tuple[str, int], ...] = ()  # the parts of ``obs``, with names that sort so
+    png: bool = False  # whether images are compressed
+
+
 class Environment(ABC):
     """A batch of slots that restart by themselves. Built as ``cls(settings, context)``."""
 
@@ -112,6 +121,7 @@ class Environment(ABC):
     """True if no second instance can be had, so that tests must borrow this one."""
     can_replay: bool = True
     """False if ``reset`` can't start a slot again, so that no episode can be played twice."""
+    staging: Staging = Staging()
 
     @abstractmethod
     def reset(self, seeds: EpisodeSeeds) -> Rows:

@@ -38,10 +38,10 @@ class ArrayEnvironment(LockstepEnvironment):
         _check_shape(actions.continuous, self._continuous_shape, "continuous")
         return np.ascontiguousarray(actions.continuous, np.float32)
 
-    def unmasked(self, obs: np.ndarray) -> View:
+    def unmasked(self, obs: np.ndarray, sensor: str = "obs") -> View:
         """The view of teams in which nobody dies and every action is allowed."""
         everyone, everything = self._everyone[: len(obs)], self._everything[: len(obs)]
-        return {"obs": obs, "avail_actions": everything, "alive": everyone, "acts": everyone}
+        return {sensor: obs, "avail_actions": everything, "alive": everyone, "acts": everyone}
 
     def world(self) -> State:
         return {name: array.copy() for name, array in self.arrays._asdict().items()}
