@@ -63,7 +63,7 @@ class KeyDoor(marl.TeamEnv):
         return self._observe(), outcome
 
     def _observe(self) -> marl.Observation:
-        """Its own place; the offsets to the rest; whether it has the key, and whether anyone has."""
+        """Its own place; the offsets to the rest; whether it, and anyone, has the key."""
         seen = np.array(self.places, np.float32)[SEEN] / self.settings.size
         seen[:, 1:] -= seen[:, :1]
         obs = np.zeros((N_AGENTS, 12), np.float32)

@@ -3,6 +3,4 @@ env: gym
 
 batch_size_run: 8
 t_max: 2000000
-test_interval: 50000
-test_nepisode: 100
 log_interval: 50000

@@ -5,7 +5,4 @@ env_args:
 
 batch_size_run: 8
 t_max: 200000
-test_interval: 10000
-test_nepisode: 64
 log_interval: 10000
-epsilon_anneal_time: 50000

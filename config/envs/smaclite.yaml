@@ -3,5 +3,3 @@ extends: gym
 env: smaclite
 env_args:
   map_name: 2s3z
-
-test_nepisode: 32

@@ -6,7 +6,4 @@ env_args:
 
 batch_size_run: 8
 t_max: 1000000
-test_interval: 25000
-test_nepisode: 100
 log_interval: 25000
-epsilon_anneal_time: 50000

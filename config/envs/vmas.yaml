@@ -3,4 +3,3 @@ extends: gym
 env: vmas
 
 batch_size_run: 64
-test_nepisode: 64

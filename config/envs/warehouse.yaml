@@ -5,7 +5,4 @@ env_args:
 
 batch_size_run: 8
 t_max: 5000000
-test_interval: 250000
-test_nepisode: 32
 log_interval: 100000
-epsilon_anneal_time: 200000

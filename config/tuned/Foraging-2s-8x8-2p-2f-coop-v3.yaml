@@ -1,6 +1,9 @@
 # Tests are played as in Papoudakis et al. (2021): with ε = 0.05, or drawing from the policy.
 qmix:
   t_max: 1_200_000
+  test_interval: 50_000
+  test_nepisode: 100
+  epsilon_anneal_time: 200_000
   batch_size_run: 32
   obs_last_action: False
   standardise_observations: True
@@ -15,6 +18,7 @@ qmix:
 mappo:
   t_max: 1_500_000
   test_interval: 100_000
+  test_nepisode: 100
   log_interval: 100_000
   save_model_interval: 500_000
   batch_size_run: 64

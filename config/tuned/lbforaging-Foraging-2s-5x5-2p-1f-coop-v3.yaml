@@ -1,6 +1,7 @@
 qmix:
   t_max: 80_000
   test_interval: 10_000
+  test_nepisode: 100
   log_interval: 10_000
   epsilon_anneal_time: 20_000
   obs_last_action: False

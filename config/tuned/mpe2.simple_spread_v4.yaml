@@ -2,6 +2,7 @@
 maddpg: &off_policy
   t_max: 40_000
   test_interval: 20_000
+  test_nepisode: 100
   log_interval: 10_000
   gamma: 0.9
   updates_per_step: 0.1
@@ -12,6 +13,7 @@ masac: *off_policy
 mappo:
   t_max: 40_000
   test_interval: 20_000
+  test_nepisode: 100
   log_interval: 10_000
   gamma: 0.9
   use_rnn: False

@@ -1,4 +1,5 @@
 mappo:
+  test_interval: 250_000
   batch_size_run: 32
   use_rnn: False
   obs_last_action: False

@@ -1,6 +1,7 @@
 # Short runs. A family shares most of its settings, which were tried on its qmix, mappo or maddpg.
 qmix: &value_based
   t_max: 80_000
+  test_nepisode: 64
   epsilon_anneal_time: 20_000
   updates_per_episode: 0.5
   td_lambda: 0.6
@@ -19,6 +20,7 @@ rode:
 
 mappo: &on_policy
   t_max: 80_000
+  test_nepisode: 64
 ia2c: *on_policy
 ippo: *on_policy
 maa2c: *on_policy
@@ -27,6 +29,7 @@ poca: *on_policy
 
 maddpg: &off_policy
   t_max: 80_000
+  test_nepisode: 64
   updates_per_step: 0.025
 ddpg: *off_policy
 facmac: *off_policy

@@ -3,6 +3,7 @@ qmix: &value_based
   <<: &short
     t_max: 80_000
     test_interval: 10_000
+    test_nepisode: 100
     log_interval: 10_000
     gamma: 0.9
     standardise_observations: True

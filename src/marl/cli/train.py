@@ -16,9 +16,9 @@ import marl
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.artifacts.pymarl import find_pymarl_models, saved_config
 from marl.cli import COMMANDS, EXIT_ERROR
-from marl.cli.observer import RunFolderObserver, mongo_observer, take_turns
+from marl.cli.observer import RunFolderObserver, mongo_observer, replace_config, take_turns
 from marl.cli.program import program_words
-from marl.core.config import Config, resolve
+from marl.core.config import Config, resolve, scene_defaults
 from marl.core.config.pymarl import split_flags
 from marl.core.errors import ConfigError, MarlError, nearest
 from marl.experiment.folders import RunFolders, require_writable
@@ -57,7 +57,11 @@ def main(argv: list[str]) -> int:
     options["UPDATE"] = [*chosen, *options["UPDATE"]]  # Sacred records them, for `marl show`
     config = resolve(options["UPDATE"], saved_config)
     experiment.path = config.settings.name
-    experiment.add_config(config.values)
+    experiment.add_config(
+        scene_defaults.as_asked(config) if command == "save_config" else config.values
+    )
+    if command == "print_config" and (keys := scene_defaults.open_keys(config)):
+        print(f"A run may choose others for these, once it has seen the scene: {', '.join(keys)}.")
     if command == "train":
         results = config.settings.local_results_path
         if address := options["--mongo_db"]:
@@ -98,13 +102,21 @@ def _experiment(main_function: Callable[[Any], float]) -> Experiment:
 
 
 def _train(config: Config, run: Any) -> float:
-    from marl.experiment.run import execute  # imports torch
+    from marl.experiment.fitting import Fitting  # these import torch
+    from marl.experiment.run import execute
 
     folders = RunFolders.claim(config.settings)
     run.info["token"] = folders.token
     sink = SacredSink(run)
     sink.flush()  # however soon it is killed, the run names its model folder
-    return execute(config, folders, [sink], program_words())["test_return_mean"]
+
+    def record(fitting: Fitting) -> None:
+        if fitting.reasons:
+            run.info = run.info | {"scene_defaults": fitting.reasons}
+        if fitting.config.values != config.values:
+            replace_config(run, fitting.config.values)
+
+    return execute(config, folders, [sink], program_words(), record)["test_return_mean"]
 
 
 def _meta(config: Config) -> dict[str, Any]:

@@ -81,7 +81,8 @@ class RoleController(ValueController):
         available, role_sets = self.available(view), self.roles.actions[roles]
         allowed = within_role(torch.from_numpy(available), role_sets)
         values = torch.where(allowed, self._action_values(heads[:, 0], roles), -1e9)
-        actions = self.to_actions(self.selector.select(values.numpy(), available, occasion))
+        chosen, memory = self.select(values.numpy(), available, view, memory, occasion)
+        actions = self.to_actions(chosen)
 
         extras = {
             "roles": np.where(formed, roles.numpy(), NO_ROLE)[..., None],

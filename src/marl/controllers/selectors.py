@@ -23,9 +23,17 @@ class ScheduleSettings:
 class Selector(ABC):
     """Built as ``cls(settings)``."""
 
+    holds: bool = False  # True if it carries a number for each agent from step to step
+
     @abstractmethod
     def select(self, values: np.ndarray, available: np.ndarray, occasion: Occasion) -> np.ndarray:
         """``[..., U]`` values and mask to ``[...]`` indices; 0 where nothing is available."""
+
+    def select_holding(
+        self, values: np.ndarray, available: np.ndarray, held: np.ndarray, occasion: Occasion
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """``select``, where it ``holds``. It also renews ``held`` ``[...]``, which starts at 0."""
+        raise NotImplementedError
 
     def exploration(self, t_env: int) -> dict[str, float]:
         return {}
@@ -38,6 +46,9 @@ class EpsilonSettings:
     )
     epsilon_finish: float = setting(0.05, "The final chance.", at_least=0, at_most=1)
     epsilon_anneal_time: int = setting(50_000, "Steps from the one to the other.", at_least=0)
+    exploration_hold: float = setting(
+        1.0, "The mean number of steps for which a random action is kept up.", at_least=1
+    )
     evaluation_epsilon: float = setting(0.0, "The chance in greedy tests.", at_least=0, at_most=1)
     schedule: ScheduleSettings = group(ScheduleSettings)
     test: GreedySettings = group(GreedySettings)
@@ -49,7 +60,7 @@ class EpsilonGreedy(Selector):
     Settings = EpsilonSettings
 
     def __init__(self, settings: EpsilonSettings) -> None:
-        self.settings = settings
+        self.settings, self.holds = settings, settings.exploration_hold > 1
         self.schedule = Schedule(
             settings.epsilon_start,
             settings.epsilon_finish,
@@ -70,5 +81,27 @@ class EpsilonGreedy(Selector):
             values = np.where(explores, occasion.rng.random(values.shape), values)
         return np.where(available, values, -np.inf).argmax(-1)
 
+    def select_holding(
+        self, values: np.ndarray, available: np.ndarray, held: np.ndarray, occasion: Occasion
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """The choice between the best action and a random one is made anew only now and then.
+
+        A share ε of the steps is still random, but they go somewhere instead of dithering, as in
+        https://arxiv.org/abs/2006.01782. ``held`` is 1 + the action that is kept up, or -1.
+        """
+        if occasion.mode == "test" and self.settings.test.test_greedy:
+            return self.select(values, available, occasion), held
+        rng, still_allowed = occasion.rng, _at(available, np.maximum(held - 1, 0))
+        ends = rng.random(held.shape) * self.settings.exploration_hold < 1
+        ends |= (held == 0) | ((held > 0) & ~still_allowed)
+        explores = rng.random(held.shape) < self.epsilon(occasion)
+        drawn = np.where(available, rng.random(values.shape), -1).argmax(-1)
+        held = np.where(ends, np.where(explores, 1 + drawn, -1), held)
+        return np.where(held > 0, held - 1, np.where(available, values, -np.inf).argmax(-1)), held
+
     def exploration(self, t_env: int) -> dict[str, float]:
         return {"epsilon": self.schedule(t_env)}
+
+
+def _at(array: np.ndarray, index: np.ndarray) -> np.ndarray:
+    return np.take_along_axis(array, index[..., None], -1)[..., 0]

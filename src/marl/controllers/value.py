@@ -33,11 +33,37 @@ class ValueController(NetworkController):
         super().__init__(settings.network, spec, n_outputs or self.joint.n)
         self.selector = settings.action_selector.build()
 
+    def initial_state(self, n_rows: int) -> Memory:
+        held = {"held": torch.zeros(n_rows, self.spec.n_agents, dtype=torch.long)}
+        return super().initial_state(n_rows) | (held if self.selector.holds else {})
+
+    @property
+    def has_memory(self) -> bool:
+        """A held action does not count, as no value depends on it."""
+        return any(x.numel() for name, x in self.initial_state(1).items() if name != "held")
+
     def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
         values, _, hidden = self.step(view, memory)
-        chosen = self.selector.select(values.numpy()[:, 0], self.available(view), occasion)
+        chosen, memory = self.select(
+            values.numpy()[:, 0], self.available(view), view, memory, occasion
+        )
         actions = self.to_actions(chosen)
         return Decision(actions, {}), self.remember(view, memory, hidden, actions)
+
+    def select(
+        self,
+        values: np.ndarray,
+        available: np.ndarray,
+        view: View,
+        memory: Memory,
+        occasion: Occasion,
+    ) -> tuple[np.ndarray, Memory]:
+        """``[R, A]`` joint choices, and the memory with what the selector holds."""
+        if not self.selector.holds:
+            return self.selector.select(values, available, occasion), memory
+        before = memory["held"].numpy()
+        chosen, held = self.selector.select_holding(values, available, before, occasion)
+        return chosen, memory | {"held": torch.from_numpy(np.where(view["acts"], held, before))}
 
     def available(self, view: View) -> np.ndarray:
         """``[R, A, n_joint]`` bool."""

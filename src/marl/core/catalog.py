@@ -17,6 +17,7 @@ ENVIRONMENTS = Registry(
         "sc2v2": "marl.envs.adapters.smac:StarCraftV2",
         "skirmish": "marl.envs.skirmish:Skirmish",
         "smaclite": "marl.envs.adapters.smac:SMACLite",
+        "soccer": "marl.envs.scenes.soccer:Soccer",
         "spread": "marl.envs.spread:Spread",
         "two_step": "marl.envs.games:TwoStep",
         "unity": "marl.envs.unity.environment:UnityEnv",

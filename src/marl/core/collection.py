@@ -14,6 +14,7 @@ class Demand(NamedTuple):
     steps: float = inf
     cut: bool = False  # then hand over open episodes too, as fragments
     random: bool = False  # play uniformly among the available actions
+    fragment: int | None = None  # on the way, hand over any open stretch of this many steps
 
 
 @dataclass

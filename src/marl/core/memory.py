@@ -3,11 +3,21 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 import torch
 
 from marl.core.control_groups import MEMBERSHIP, ROOT, control_groups
+
+
+class Need(NamedTuple):
+    """Memory that a run will take."""
+
+    size: float  # bytes
+    purpose: str  # completes "for ..."
+    remedy: str  # a sentence that names the keys that decide it
+    device: torch.device
 
 
 def memory_limit(device: torch.device) -> int:

@@ -1,6 +1,7 @@
 """Which fields a batch has."""
 
 from collections.abc import Mapping, Sequence
+from math import prod
 from typing import NamedTuple, Required, TypedDict
 
 import torch
@@ -28,6 +29,10 @@ class Field(NamedTuple):
     store_dtype: torch.dtype
     episode_const: bool
 
+    @property
+    def stored_bytes(self) -> int:
+        return prod(self.shape) * self.store_dtype.itemsize
+
 
 class Layout:
     """A scheme with its groups and preprocessing, checked and worked out."""
@@ -42,6 +47,11 @@ class Layout:
         if missing := self.preprocess.keys() - self.fields.keys():
             raise ValueError(f"Can't preprocess {sorted(missing)}: not in the scheme.")
         self.derived = {new: (source, steps) for source, (new, steps) in self.preprocess.items()}
+
+    @property
+    def row_bytes(self) -> int:
+        """What one step of one team takes in a buffer."""
+        return sum(f.stored_bytes for f in self.fields.values() if not f.episode_const)
 
     def extended(self, scheme: Scheme) -> "Layout":
         return Layout({**self.scheme, **scheme}, self.groups, self.preprocess)

@@ -171,3 +171,15 @@ class Environment(ABC):
         self, kind: type | None, error: BaseException | None, trace: TracebackType | None
     ) -> None:
         self.close()
+
+
+class Contest(Environment):
+    """One team's side of a game for two. ``marl unity-player`` lets a trainer play both."""
+
+    @abstractmethod
+    def rival(self) -> "Contest":
+        """The other side. Given the same seeds and actions, the two play the same episodes."""
+
+    @abstractmethod
+    def expect(self, actions: Actions) -> None:
+        """The other team's actions in the next step, in place of the environment's own."""

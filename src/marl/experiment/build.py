@@ -1,8 +1,8 @@
 """From settings to the parts of a run."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from marl.core.errors import ConfigError
 from marl.core.scheme import team_layout
 from marl.core.seeding import Stream, derive_seed, generator
 from marl.core.specs import ActionSpec
+from marl.experiment.meter import SimulationMeter
 from marl.learners.base import Learner
 from marl.learners.feeds.base import Feed, FeedContext
 from marl.learners.feeds.fresh import FreshFeed
@@ -32,6 +33,7 @@ class Parts:
     learner: Learner
     feed: Feed
     device: torch.device
+    meter: SimulationMeter = field(default_factory=SimulationMeter)
 
 
 def choose_device(settings: RunSettings) -> torch.device:
@@ -44,11 +46,16 @@ def build(
     checkpoint: Checkpoint | None = None,
     log_dir: Path | None = None,
     spectators: Sequence[Spectator] = (),
+    complete: Callable[[Runner], RunSettings] | None = None,
 ) -> Iterator[Parts]:
-    """Untrained parts, whose environments are closed however the block ends."""
+    """Untrained parts, whose environments are closed however the block ends.
+
+    ``complete`` may change the controller's and the learner's settings once those are running.
+    """
     torch.set_num_threads(settings.n_threads)
     t_env = checkpoint.t_env if checkpoint else 0
     seed = derive_seed(settings.seed, Stream.EVALUATION) if settings.evaluate else settings.seed
+    meter = SimulationMeter()
     context = RunnerContext(
         env=settings.env,
         seed=seed,
@@ -56,7 +63,7 @@ def build(
         trains=not settings.evaluate,
         log_dir=log_dir,
         load_policy=partial(CheckpointPlayer, seed=derive_seed(seed, Stream.OTHER_TEAMS)),
-        spectators=spectators,
+        spectators=(*spectators, meter),
         mac=settings.mac,
     )
     with closing(settings.runner.build(context)) as runner:
@@ -67,6 +74,9 @@ def build(
         supports = settings.learner.factory.supports(settings.learner.settings)
         if spec.actions.kind not in supports.actions:
             raise ConfigError(_refusal(settings, spec.actions))
+        if complete:
+            settings = complete(runner)
+            context.mac = settings.mac
 
         torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
         learner = settings.learner.build(settings.mac.build(spec))
@@ -76,12 +86,12 @@ def build(
         common_reward = settings.runner.settings.rewards.common_reward
         layout = team_layout(spec, common_reward).extended(learner.mac.extra_scheme())
         rng = generator(settings.seed, Stream.SAMPLING, t_env)
-        feeding = FeedContext(learner, layout, device, rng)
+        feeding = FeedContext(learner, layout, device, rng, settings.t_max)
         if supports.on_policy:
             feed: Feed = FreshFeed(learner.settings.rollout, feeding)
         else:
             feed = ReplayFeed(learner.settings.replay, feeding)
-        yield Parts(runner, learner, feed, device)
+        yield Parts(runner, learner, feed, device, meter)
 
 
 def _refusal(settings: RunSettings, actions: ActionSpec) -> str:

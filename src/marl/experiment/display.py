@@ -36,7 +36,8 @@ class Display:
         self._width = min(console.width, 110) if on_terminal else 110
         self._samples: deque[tuple[float, int]] = deque(maxlen=RATE_SAMPLES)
         self._label, self._done, self._total, self._remark = "", 0, 0, ""
-        self._last_line = time.monotonic()
+        self._last_line = self._last_draw = time.monotonic()
+        self._test_steps: int | None = None
 
     def say(self, text: str) -> None:
         showing = self._live is not None and self._live.is_started
@@ -54,10 +55,13 @@ class Display:
         if self._samples and now - self._samples[-1][0] < REDRAW_SECONDS:
             return
         self._samples.append((now, done))
-        if self._live:
-            self._draw()
-        elif now - self._last_line >= PLAIN_LINE_SECONDS:
-            self.say(self._status_line())
+        self._refresh()
+
+    def testing(self, steps: int | None) -> None:
+        """A test has taken so many steps so far; None when it is over."""
+        self._test_steps = steps
+        if steps is not None and time.monotonic() - self._last_draw >= REDRAW_SECONDS:
+            self._refresh()
 
     def statistics(self, latest: Mapping[str, float]) -> None:
         self.say(f"\n{self._status_line()}\n{self.table(latest)}")
@@ -72,6 +76,13 @@ class Display:
         if self._live:
             self._live.stop()
 
+    def _refresh(self) -> None:
+        self._last_draw = time.monotonic()
+        if self._live:
+            self._draw()
+        elif self._last_draw - self._last_line >= PLAIN_LINE_SECONDS:
+            self.say(self._status_line())
+
     def _draw(self) -> None:
         assert self._live
         line = Table.grid(padding=(0, 1), expand=True)
@@ -79,17 +90,23 @@ class Display:
         line.add_column(ratio=1)
         line.add_column(no_wrap=True)
         bar = ProgressBar(total=max(self._total, 1), completed=self._done)
-        line.add_row(Text(self._label), bar, Text(self._status()))
+        line.add_row(Text(self._doing), bar, Text(self._status()))
         self._live.update(line)
         self._live.start()
         self._live.refresh()
 
     def _status_line(self) -> str:
         self._last_line = time.monotonic()
-        return f"{self._label} {self._status()}"
+        return f"{self._doing} {self._status()}"
+
+    @property
+    def _doing(self) -> str:
+        return self._label if self._test_steps is None else "Testing"
 
     def _status(self) -> str:
         status = f"{self._done:,}/{self._total:,}"
+        if self._test_steps is not None:
+            return f"{f'at {status}, ' if self._label else ''}{self._test_steps:,} steps so far"
         if self._samples and self._done > self._samples[0][1]:
             since, start = self._samples[0]
             rate = (self._done - start) / max(time.monotonic() - since, 1e-9)

@@ -35,6 +35,8 @@ class Loop:
         self.config, self.settings = config, config.settings
         self.runner, self.learner, self.feed = parts.runner, parts.learner, parts.feed
         self.logger, self.display, self.store = logger, display, store
+        self.meter = parts.meter
+        self.meter.on_step = display.testing
         self.clock = Clock()
         self.stop = StopRequest()
         self._curriculum = Curriculum(self.settings.env_parameters)
@@ -64,6 +66,7 @@ class Loop:
         statistics = EpisodeStatistics(self._per_agent, prefix="test_")
         with self.stop.may_abort():
             statistics.add_episodes(self.runner.test(self.settings.test_nepisode, t_env))
+        self.display.testing(None)
         report = statistics.report()
         self.logger.log(t_env, report)
         self._tested = t_env, report["test_return_mean"]
@@ -106,9 +109,10 @@ class Loop:
         if (
             self._tested is None
             or finished
-            or (is_due(settings.test_interval, self._tested[0]) and self.runner.ready_to_test())
+            or (is_due(settings.test_interval, self._tested[0]) and self._may_test(self._tested[0]))
         ):
-            self.test()
+            self._show_progress()
+            self._announce(self.test())
         if is_due(settings.runner_log_interval or settings.log_interval):
             self.logger.log(t_env, self._runner_statistics())
         if is_due(settings.learner_log_interval or settings.log_interval):
@@ -121,6 +125,16 @@ class Loop:
         if wants_saving:
             self._save()
         return not finished
+
+    def _may_test(self, last_test: int) -> bool:
+        is_paid_for = self.meter.is_paid_for(self.clock.t_env - last_test, self.settings.test_share)
+        return is_paid_for and self.runner.ready_to_test()
+
+    def _announce(self, report: dict[str, float]) -> None:
+        self.display.say(
+            f"Test at step {self.clock.t_env:,}: return {report['test_return_mean']:.4g}. "
+            f"It took {self.meter.latest:,} steps."
+        )
 
     def _runner_statistics(self) -> dict[str, float]:
         clock = self.clock
@@ -218,6 +232,7 @@ class Loop:
             **{name: part.state_dict() for name, part in self._stateful().items()},
             "attended": self._attended,
             "tested": self._tested,
+            "test_steps": self.meter.state_dict(),
             "torch_rng": torch.get_rng_state(),
         }
 
@@ -225,4 +240,6 @@ class Loop:
         for name, part in self._stateful().items():
             part.load_state_dict(state[name])
         self._attended, self._tested = state["attended"], state["tested"]
+        if "test_steps" in state:
+            self.meter.load_state_dict(state["test_steps"])
         torch.set_rng_state(state["torch_rng"])

@@ -1,9 +1,10 @@
 """One run from start to end: train or evaluate, and say how it went."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack, closing
 from datetime import timedelta
+from functools import partial
 from pathlib import Path
 
 from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
@@ -16,10 +17,12 @@ from marl.core.config import Config, RunSettings
 from marl.core.paths import command_line, shown
 from marl.experiment.build import build, choose_device
 from marl.experiment.display import Display
+from marl.experiment.fitting import Fitting
 from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
 from marl.experiment.pymarl_weights import NETWORKS, load_pymarl
+from marl.experiment.room import require_room
 from marl.experiment.wandb_sink import WandbSink
 from marl.experiment.weights import load_critic, load_weights
 from marl.runners.base import Spectator
@@ -32,8 +35,12 @@ def execute(
     folders: RunFolders,
     sinks: Sequence[Sink] = (),
     program: Sequence[str] = ("marl",),
+    record: Callable[[Fitting], None] = lambda fitting: None,
 ) -> dict[str, float]:
-    """Returns the latest value of every statistic. ``program`` starts the commands it prints."""
+    """Returns the latest value of every statistic.
+
+    ``program`` starts the commands that it prints. ``record`` gets the settings when final.
+    """
     settings, began = config.settings, time.monotonic()
     with ExitStack() as cleanup:
         cleanup.callback(folders.release)
@@ -41,16 +48,26 @@ def execute(
         logger = cleanup.enter_context(closing(Logger(sinks)))
         for line in _opening_lines(config):
             display.say(line)
-        if settings.use_wandb and not settings.evaluate:
-            logger.sinks.append(WandbSink(config, folders))
         start = _find(settings.checkpoint_path, settings)
         checkpoint = start if isinstance(start, Checkpoint) else None
         weights, critic = _find(settings.init_from, settings), _find(settings.critic_from, settings)
+        fitting = Fitting(config, [s for s in (weights, critic) if isinstance(s, Checkpoint)])
         spectators = _spectators(config, folders, display, cleanup)
-        parts = cleanup.enter_context(build(settings, checkpoint, folders.env_logs, spectators))
+        parts = cleanup.enter_context(
+            build(settings, checkpoint, folders.env_logs, spectators, fitting.complete)
+        )
+        config, settings = fitting.config, fitting.config.settings
+        parts.meter.total = fitting.survey.steps if fitting.survey else 0
+        record(fitting)
         display.say(
             f"{settings.name} on {settings.task}, seed {settings.seed}: {parts.runner.spec}"
         )
+        if fitting.told:
+            display.say(fitting.told)
+        if not settings.evaluate:
+            require_room(parts, settings.t_max, partial(fitting.look, parts.runner))
+            if settings.use_wandb:
+                logger.sinks.append(WandbSink(config, folders))
 
         store = None
         if settings.save_model and not settings.evaluate:
@@ -133,6 +150,7 @@ def _closing_summary(
         f"\nFinished in {timedelta(seconds=round(seconds))}: {clock.t_env:,} steps, "
         f"{clock.episodes:,} episodes, {clock.updates:,} updates.",
         f"Final test return: {final:.4g} ({settings.test_nepisode} episodes).",
+        f"Tests took {loop.meter.share(clock.t_env):.0%} of the simulation.",
     ]
     if clock.agent_steps and not clock.updates:
         lines.append(

@@ -1,5 +1,8 @@
 """Carrying a recurrent critic's state from one fragment of an episode to the next."""
 
+from collections import defaultdict
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -14,22 +17,38 @@ class CriticMemory:
         self._shape = shape
         self._by_slot: dict[int, Tensor] = {}
 
-    def recall(self, batch: EpisodeBatch) -> Tensor | None:
-        """``[B, K, H]``: the state before each fragment's first row."""
+    def recall(
+        self, batch: EpisodeBatch, run: Callable[[EpisodeBatch, Tensor], Tensor | None]
+    ) -> Tensor | None:
+        """``[B, K, H]``: the state before each fragment's first row.
+
+        Where the fragment before is in the batch too, ``run(fragments, memory)`` gives its states.
+        """
         if self._shape is None:
             return None
-        memory = torch.zeros(len(batch), *self._shape)
+        memory = torch.zeros(len(batch), *self._shape, device=batch.device)
+        latest: dict[int, int] = {}  # by slot, its fragment
+        depth = [0] * len(batch)  # how many of the batch come before it in its episode
+        links = defaultdict(list)
         continues = batch["continues"].tolist()
         for i, slot in enumerate(batch["slot"].tolist()):
-            if continues[i] and slot in self._by_slot:
+            if continues[i] and slot in latest:
+                depth[i] = depth[latest[slot]] + 1
+                links[depth[i]].append((latest[slot], i))
+            elif continues[i] and slot in self._by_slot:
                 memory[i] = self._by_slot[slot]
-        return memory.to(batch.device)
+            latest[slot] = i
+        for level in sorted(links):
+            earlier, later = torch.tensor(links[level]).T
+            fragments = batch[earlier]
+            if (memories := run(fragments, memory[earlier])) is not None:
+                memory[later] = _before_last_row(fragments, memories)
+        return memory
 
     def keep(self, batch: EpisodeBatch, memories: Tensor | None) -> None:
         """Keep each slot's state before its very last row, with which its next fragment starts."""
         if memories is not None:
-            last_steps = batch.real_steps.sum((1, 2)) - 1
-            kept = memories[torch.arange(len(batch)), last_steps].cpu()
+            kept = _before_last_row(batch, memories).cpu()
             self._by_slot |= dict(zip(batch["slot"].tolist(), kept, strict=True))
 
     def state_dict(self) -> State:
@@ -37,3 +56,7 @@ class CriticMemory:
 
     def load_state_dict(self, state: State) -> None:
         self._by_slot = dict(state["by_slot"])
+
+
+def _before_last_row(batch: EpisodeBatch, memories: Tensor) -> Tensor:
+    return memories[torch.arange(len(batch)), batch.real_steps.sum((1, 2)) - 1]

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Literal, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -13,8 +13,10 @@ from marl.core.specs import EnvSpec, Sensor
 from marl.nets.layers import mlp
 from marl.nets.moments import Observer, RunningMoments, steps_of
 from marl.ops.masked import masked_logits
+from marl.ops.patches import WIDTH, patch_features
 
 STANDARD_LIMIT = 10.0  # deviations; a feature that has never varied must not explode when it does
+PATCHES_A_SIDE = 5
 
 
 class Fields(Protocol):
@@ -26,6 +28,9 @@ class Fields(Protocol):
 @dataclass(frozen=True)
 class EncoderSettings:
     encoder_dim: int = setting(64, "Features drawn from each image or entity list.", at_least=1)
+    image_encoder: Literal["conv", "patches"] = setting(
+        "conv", "A stack of convolutions, or one layer on patches, which is far quicker on grids."
+    )
     standardise_observations: bool = setting(
         False, "Standardise vector observations and states by their running mean and variance."
     )
@@ -71,6 +76,23 @@ class ImageEncoder(nn.Module):
         return self.layers(images).unflatten(0, x.shape[:-3])
 
 
+class PatchEncoder(nn.Module):
+    """``[..., H, W, C]`` to ``[..., size]``: a layer on each of 5 × 5 patches, and one on all."""
+
+    def __init__(self, sensor: Sensor, size: int) -> None:
+        super().__init__()
+        height, width, channels = sensor.shape
+        side = -(-max(height, width) // PATCHES_A_SIDE)
+        self.weight = nn.Parameter(torch.empty(WIDTH, channels, side, side))
+        self.bias = nn.Parameter(torch.zeros(WIDTH))
+        self.head = nn.Linear(-(-height // side) * -(-width // side) * WIDTH, size)
+        for weight in (self.weight, self.head.weight):
+            nn.init.kaiming_normal_(weight, nonlinearity="relu")
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.head(patch_features(x, self.weight, self.bias)).relu()
+
+
 class EntityEncoder(nn.Module):
     """``[..., most, F]`` to ``[..., size]``, whatever the order and number of the entities.
 
@@ -109,10 +131,13 @@ class Encoder(nn.Module):
         self.parts = nn.ModuleList(self._part(settings, sensor, copies) for sensor in sensors)
         self.size = sum(s.shape[0] if s.kind == "vector" else settings.encoder_dim for s in sensors)
         self.only_joins = all(isinstance(part, nn.Identity) for part in self.parts)
+        patches = settings.image_encoder == "patches"
+        self._as_bytes = {sensor.name for sensor in sensors if patches and sensor.kind == "image"}
 
     def forward(self, fields: Fields) -> Tensor:
         features = [
-            part(fields[name].float()) for name, part in zip(self.names, self.parts, strict=True)
+            part(fields[name] if name in self._as_bytes else fields[name].float())
+            for name, part in zip(self.names, self.parts, strict=True)
         ]
         return features[0] if len(features) == 1 else torch.cat(features, -1)
 
@@ -122,7 +147,8 @@ class Encoder(nn.Module):
             return (
                 VectorStandardiser(sensor) if settings.standardise_observations else nn.Identity()
             )
-        kind = ImageEncoder if sensor.kind == "image" else EntityEncoder
+        for_images = PatchEncoder if settings.image_encoder == "patches" else ImageEncoder
+        kind = for_images if sensor.kind == "image" else EntityEncoder
         modules = [kind(sensor, settings.encoder_dim) for _ in range(copies)]
         return PerAgent(modules) if copies > 1 else modules[0]
 

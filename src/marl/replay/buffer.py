@@ -90,11 +90,14 @@ class ReplayBuffer:
 
     def sample(self, batch_size: int) -> EpisodeBatch:
         """Items drawn uniformly, without repeats, and padded to the longest of them."""
+        return self.gather(self.draw(batch_size))
+
+    def draw(self, batch_size: int) -> np.ndarray:
+        """The numbers of such items."""
         if not self.can_sample(batch_size):
             raise ValueError(f"Can't sample {batch_size} items from {len(self.items)}.")
         count = len(self.items)
-        drawn = self.rng.choice(count, min(batch_size, count), replace=False)
-        return self.gather(self.items.start + drawn)
+        return self.items.start + self.rng.choice(count, min(batch_size, count), replace=False)
 
     def gather(self, items: np.ndarray) -> EpisodeBatch:
         """The batch of the given items."""

@@ -25,7 +25,7 @@ class Ring:
 
     @property
     def row_bytes(self) -> int:
-        return sum(int(np.prod(f.shape)) * f.store_dtype.itemsize for f in self.fields.values())
+        return sum(f.stored_bytes for f in self.fields.values())
 
     def append(self, rows: Mapping[str, np.ndarray], count: int) -> None:
         needed = self.stop - self.start + count

@@ -14,6 +14,7 @@ from marl.core.errors import SettingError
 from marl.core.packing import pack
 from marl.core.settings import setting
 from marl.core.stateful import State
+from marl.core.survey import Survey
 from marl.envs.workers.child import Host
 from marl.envs.workers.process import Worker
 from marl.envs.workers.supervision import Supervisor
@@ -78,6 +79,9 @@ class AsyncRunner(Runner):
         """Start one life of an actor. It is called in that actor's thread, and may wait."""
         return Worker(name, make, self.settings.actor_timeout)
 
+    def survey(self, parameters: Mapping[str, float]) -> Survey:
+        return self._tester.survey(parameters)
+
     def attach(self, controller: Controller) -> None:
         self._trained = controller
         self._tester.attach(controller)
@@ -138,7 +142,7 @@ class AsyncRunner(Runner):
         def share(n_actors: int) -> Order:
             episodes = (demand.episodes - len(into.summaries)) / n_actors
             steps = (demand.steps - into.steps) / n_actors
-            return order._replace(demand=Demand(episodes, steps, random=demand.random))
+            return order._replace(demand=demand._replace(episodes=episodes, steps=steps, cut=False))
 
         deliveries = []
         while not into.meets(demand):

@@ -13,6 +13,7 @@ from marl.core.episode import EpisodeSummary
 from marl.core.settings import Part
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
+from marl.core.survey import Survey
 from marl.envs.contract import Environment, RowPolicy, Rows
 
 
@@ -28,7 +29,7 @@ class Spectator(ABC):
         """Comes after each reset and step, in training and in tests."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class RunnerContext:
     env: Part[Any]
     seed: int
@@ -37,7 +38,7 @@ class RunnerContext:
     log_dir: Path | None = None
     load_policy: Callable[[Path], RowPolicy] | None = None
     spectators: Sequence[Spectator] = ()  # of the environments in this process
-    mac: Part[Any] | None = None  # for runners that build acting copies elsewhere
+    mac: Part[Any] | None = None  # for runners that build acting copies elsewhere; final at attach
 
 
 class Runner(ABC):
@@ -45,9 +46,13 @@ class Runner(ABC):
 
     spec: EnvSpec
 
+    def survey(self, parameters: Mapping[str, float]) -> Survey | None:
+        """Play a little at random, where tests are played. None if it can't."""
+        return None
+
     @abstractmethod
     def attach(self, controller: Controller) -> None:
-        """Take the controller that is trained. Comes once, before all else."""
+        """Take the controller that is trained. Comes once, before all that follows."""
 
     @abstractmethod
     def sync(self, parameters: Mapping[str, float]) -> None:

@@ -12,11 +12,13 @@ from marl.core.rewards import RewardSettings
 from marl.core.seeding import EpisodeSeeds, Stream, derive_seed, generator
 from marl.core.settings import group, setting
 from marl.core.stateful import State
+from marl.core.survey import Survey
 from marl.envs.contract import EnvContext, Environment
 from marl.envs.factory import make_env
 from marl.envs.workers.supervision import Supervised, SupervisionSettings, Supervisor
 from marl.runners.base import Runner, RunnerContext
 from marl.runners.rollout import Rollout
+from marl.runners.survey import survey
 
 MAX_CALLS_PER_ROUND = 200
 BORROWED_ROUNDS = 3  # episodes per slot between tests, at least
@@ -57,6 +59,11 @@ class LocalRunner(Runner):
     def make_env(self, context: EnvContext) -> Environment:
         return make_env(self.context.env, context)
 
+    def survey(self, parameters: Mapping[str, float]) -> Survey:
+        self._set_parameters(parameters)
+        self._test_env.set_testing(False)  # nobody wants to watch it in real time
+        return survey(self._test_env, self.settings.rewards)
+
     def attach(self, controller: Controller) -> None:
         # One row per slot is too little work for a GPU, and would wait for it at every step.
         on_cpu = all(parameter.device.type == "cpu" for parameter in controller.parameters())
@@ -69,6 +76,9 @@ class LocalRunner(Runner):
     def sync(self, parameters: Mapping[str, float]) -> None:
         if self._acting is not self._trained:
             self._acting.load_state_dict(self._trained.state_dict())
+        self._set_parameters(parameters)
+
+    def _set_parameters(self, parameters: Mapping[str, float]) -> None:
         if parameters != self._parameters:
             self._parameters = dict(parameters)
             for env in {self._train_env, self._test_env}:
@@ -83,6 +93,8 @@ class LocalRunner(Runner):
             now = t_env + collected.steps
             occasion = Occasion("random" if demand.random else "train", now, self._rng)
             self._training.step(occasion, collected)
+            if demand.fragment:
+                self._training.cut(collected, demand.fragment)
             if collected.meets(demand):
                 if demand.cut:
                     self._training.cut(collected)

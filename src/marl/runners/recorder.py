@@ -59,10 +59,14 @@ class Recorder:
             if values.size:
                 self._data[name][at] = values
 
-    def cut(self, memory_of: Callable[[int], Mapping[str, np.ndarray]]) -> list[Episode]:
-        """Hand over every open episode's steps. The rest goes on from its last row and memory."""
-        (slots,) = (self._whole & (self._last_row > 0)).nonzero()
-        handed = self._hand_over(slots, False, False) if len(slots) else []
+    def cut(
+        self, memory_of: Callable[[int], Mapping[str, np.ndarray]], at_least: int = 1
+    ) -> list[Episode]:
+        """Hand over the open stretches of ``at_least`` steps. Each goes on from its last row."""
+        (slots,) = (self._whole & (self._last_row >= at_least)).nonzero()
+        if not len(slots):
+            return []
+        handed = self._hand_over(slots, False, False)
         for fragment, totals in handed:
             self._cut_before[fragment.slot] = {**totals, "memory": memory_of(fragment.slot)}
         for array in self._data.values():

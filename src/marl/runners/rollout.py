@@ -58,12 +58,13 @@ class Rollout:
             into.episodes.append(episode)
             into.summaries.append(summary)
 
-    def cut(self, into: Collected) -> None:
-        """Hand over the open episodes' steps as fragments."""
+    def cut(self, into: Collected, at_least: int = 1) -> None:
+        """Hand over the open episodes' steps as fragments, where there are ``at_least`` so many."""
         assert self._rows is not None, "start() comes first"
         waiting = set(self._rows.slot[self._rows.n_ended :].tolist())
         into.episodes += self._recorder.cut(
-            lambda slot: self._actor.memory_at_last_row(slot, answered=slot not in waiting)
+            lambda slot: self._actor.memory_at_last_row(slot, answered=slot not in waiting),
+            at_least,
         )
 
     def play(

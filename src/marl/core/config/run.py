@@ -62,6 +62,9 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
 
     test_nepisode: int = setting(32, "Episodes in each test.", at_least=1)
     test_interval: int = setting(10_000, "Steps between tests.", at_least=1)
+    test_share: float | None = setting(
+        None, "Put a test off until the last is this share of the steps since.", above=0, at_most=1
+    )
     log_interval: int = setting(doc="Steps between printed statistics.", at_least=1)
     runner_log_interval: int | None = setting(
         doc="Steps between logged training returns; by default, `log_interval`.", at_least=1

@@ -125,7 +125,7 @@ def _play(room: Room, fan: Fan, halls: Halls, choices: np.ndarray) -> None:
 
 
 class Dungeon(Scene):
-    """The team earns 1 when the key reaches the door, and nothing else. It has DungeonEscape's sizes."""
+    """The team earns 1 when the key reaches the door, and no more. Sized as DungeonEscape."""
 
     arrays: Halls
     room = ROOM

@@ -30,8 +30,12 @@ class ArrayEnvironment(LockstepEnvironment):
 
     def choices(self, actions: Actions) -> np.ndarray:
         """The first discrete branch, ``[S, A]`` int64."""
+        return np.ascontiguousarray(self.branches(actions)[:, :, 0], np.int64)
+
+    def branches(self, actions: Actions) -> np.ndarray:
+        """Every discrete branch, ``[S, A, branches]``."""
         _check_shape(actions.discrete, self._discrete_shape, "discrete")
-        return np.ascontiguousarray(actions.discrete[:, :, 0], np.int64)
+        return actions.discrete
 
     def amounts(self, actions: Actions) -> np.ndarray:
         """The continuous part, ``[S, A, size]`` float32."""

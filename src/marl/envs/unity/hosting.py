@@ -1,6 +1,7 @@
 """Any ``Environment`` as a Unity scene: our rows out as agents' rows, and their actions back."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 from marl.core.errors import EnvError
 from marl.core.seeding import EpisodeSeeds
 from marl.core.specs import Sensor
-from marl.envs.contract import Actions, Environment, Rows
+from marl.envs.contract import Actions, Contest, Environment, Rows
 from marl.envs.unity import png, wire
 
 
@@ -17,7 +18,7 @@ from marl.envs.unity import png, wire
 class Appearance:
     """How the scene presents itself."""
 
-    behaviour: str = "Marl"
+    behaviour: str | None = None  # by default, the environment's own name for it
     package_version: str = "4.0.0"  # decides the layout of images
     compress: bool = False  # images as PNG
     state_sensor: str | None = None  # the name under which every agent also senses the state
@@ -35,8 +36,11 @@ class _Agent:
 class _Outlet:
     """Writes one sensor's readings as Unity would."""
 
-    def __init__(self, sensor: Sensor, name: str, appearance: Appearance) -> None:
-        self.sensor, self.name = sensor, name
+    def __init__(
+        self, sensor: Sensor, name: str, appearance: Appearance, part: slice = slice(None)
+    ) -> None:
+        """``part`` is this sensor's share of the view's array of that name."""
+        self.sensor, self.name, self._part = sensor, name, part
         self.per_agent = not sensor.name.startswith("state")
         image = sensor.kind == "image"
         self._compress = image and appearance.compress
@@ -58,7 +62,7 @@ class _Outlet:
             self._template.compressed_channel_mapping.extend(png.channel_map(sensor.shape[2]))
 
     def write(self, reading: np.ndarray, observations: Any) -> None:
-        observation = self._template
+        observation, reading = self._template, reading[self._part]
         if self._compress:
             if reading.dtype != np.uint8:
                 if not 0 <= reading.min() <= reading.max() <= 1:
@@ -74,28 +78,76 @@ class _Outlet:
         observations.append(observation)  # appends a copy
 
 
-class HostedScene:
-    """Teams appear as groups, and the copies of a one-agent task as agents in no group.
+def _outlets(env: Environment, appearance: Appearance) -> list[_Outlet]:
+    """In the order of their names, as Unity sorts its sensors."""
+    appearance = replace(appearance, compress=appearance.compress or env.staging.png)
+    outlets, start = [], 0
+    for sensor in env.spec.sensors:
+        parts = env.staging.flat_sensors if sensor.name == "obs" else ()
+        for name, size in parts:
+            part = slice(start, start := start + size)
+            outlets.append(_Outlet(replace(sensor, shape=(size,)), name, appearance, part))
+        if not parts:
+            outlets.append(_Outlet(sensor, sensor.name, appearance))
+    if appearance.state_sensor is not None:
+        if len(env.spec.state) != 1:
+            raise EnvError("A state sensor needs an environment whose state is one array.")
+        outlets.append(_Outlet(env.spec.state[0], appearance.state_sensor, appearance))
+    return sorted(outlets, key=lambda outlet: outlet.name)
 
-    As in Unity, an agent that dies sends a terminal row and comes back under a new id, and no
-    message is sent until some agent ends or decides.
-    """
+
+class HostedScene:
+    """One behaviour, or a contest's two. No message is sent until some agent ends or decides."""
 
     def __init__(self, env: Environment, seed: int, appearance: Appearance) -> None:
-        self.env = env
-        self.name = f"{appearance.behaviour}?team=0"
-        self._seeds = EpisodeSeeds(seed)
-        self._grouped = env.spec.n_agents > 1
-        outlets = [_Outlet(sensor, sensor.name, appearance) for sensor in env.spec.sensors]
-        if appearance.state_sensor is not None:
-            if len(env.spec.state) != 1:
-                raise EnvError("A state sensor needs an environment whose state is one array.")
-            outlets.append(_Outlet(env.spec.state[0], appearance.state_sensor, appearance))
-        self._outlets = sorted(outlets, key=lambda outlet: outlet.name)
-        self._ids = count()
+        envs = [env, env.rival()] if isinstance(env, Contest) else [env]
+        if appearance.behaviour and len({side.staging.behaviour for side in envs}) > 1:
+            raise EnvError("The two teams are unlike, so they can't share one --behaviour.")
+        ids = count()
+        self.sides = [HostedSide(side, seed, appearance, ids, len(envs)) for side in envs]
+
+    def advance(self, rl_input: Any, rl_output: Any) -> list[tuple[str, float]]:
+        """Obey a command and write the next message's rows. Returns its episodes' statistics."""
+        if rl_input.command == wire.RESET or self.sides[0].rows is None:
+            for side in self.sides:
+                side.rows = side.env.reset(side.seeds)
+        else:
+            self._step([rl_input.agent_actions[side.name].value for side in self.sides])
+        infos = [rl_output.agentInfos[side.name].value for side in self.sides]
+        stats: list[tuple[str, float]] = []
+        while True:
+            for side, own in zip(self.sides, infos, strict=True):
+                stats += side.report(own)
+            if any(infos):
+                return stats
+            self._step([[]] * len(self.sides))
+
+    def _step(self, sent: Sequence[Any]) -> None:
+        actions = [side.actions(own) for side, own in zip(self.sides, sent, strict=True)]
+        for side, own, others in zip(self.sides, actions, reversed(actions), strict=True):
+            if isinstance(side.env, Contest):
+                side.env.expect(others)
+            side.rows = side.env.step(own)
+
+
+class HostedSide:
+    """Teams appear as groups, and the copies of a one-agent task as agents in no group.
+
+    As in Unity, an agent that dies sends a terminal row and comes back under a new id.
+    """
+
+    def __init__(
+        self, env: Environment, seed: int, appearance: Appearance, ids: Iterator[int], n_sides: int
+    ) -> None:
+        self.env, self.seeds = env, EpisodeSeeds(seed)
+        self._team, self._n_sides = env.staging.team, n_sides
+        self.name = f"{appearance.behaviour or env.staging.behaviour}?team={self._team}"
+        self._grouped = env.spec.n_agents > 1 or n_sides > 1
+        self._outlets = _outlets(env, appearance)
+        self._ids = ids
         self._teams: dict[int, list[_Agent | None]] = {}
         self._deciding: list[tuple[int, int]] = []  # row and seat, in the order sent
-        self._rows: Rows | None = None
+        self.rows: Rows | None = None
 
     def declaration(self) -> dict[str, Any]:
         """The fields of its ``BrainParametersProto``."""
@@ -110,26 +162,10 @@ class HostedScene:
             },
         }
 
-    def advance(self, rl_input: Any, rl_output: Any) -> list[tuple[str, float]]:
-        """Obey a command and write the next message's rows. Returns its episodes' statistics."""
-        if rl_input.command == wire.RESET or self._rows is None:
-            self._rows = self.env.reset(self._seeds)
-        else:
-            self._rows = self.env.step(
-                self._actions(self._rows, rl_input.agent_actions[self.name].value)
-            )
-        infos = rl_output.agentInfos[self.name].value
-        stats: list[tuple[str, float]] = []
-        while True:
-            self._report(self._rows, infos)
-            stats += [item for info in self._rows.info for item in info.items()]
-            if infos:
-                return stats
-            self._rows = self.env.step(self._actions(self._rows, []))
-
-    def _actions(self, rows: Rows, sent: Any) -> Actions:
+    def actions(self, sent: Any) -> Actions:
         """As in Unity, an action that was not sent is 0."""
-        spec = self.env.spec
+        assert self.rows is not None
+        rows, spec = self.rows, self.env.spec
         shape = (len(rows) - rows.n_ended, spec.n_agents)
         discrete = np.zeros((*shape, len(spec.actions.branches)), np.int64)
         continuous = np.zeros((*shape, spec.actions.continuous), np.float32)
@@ -148,7 +184,10 @@ class HostedScene:
             raise EnvError(f"The trainer chose an action outside {spec.actions.branches}.")
         return Actions(discrete, continuous)
 
-    def _report(self, rows: Rows, infos: Any) -> None:
+    def report(self, infos: Any) -> list[tuple[str, float]]:
+        """Write the agents' rows. Returns the statistics of the episodes that end."""
+        assert self.rows is not None
+        rows = self.rows
         forbidden = ~rows.view["avail_actions"]
         alive, acts = rows.view["alive"].tolist(), rows.view["acts"].tolist()
         rewards, team_rewards = rows.rewards.tolist(), rows.team_reward.tolist()
@@ -157,7 +196,7 @@ class HostedScene:
         def put(agent: _Agent, row: int, seat: int, **flags: bool) -> None:
             info = infos.add(id=agent.id, action_mask=forbidden[row, seat].tobytes(), **flags)
             if self._grouped:
-                info.group_id = slots[row] + 1
+                info.group_id = slots[row] * self._n_sides + self._team + 1
                 info.reward, info.group_reward = agent.reward, agent.group_reward
             else:
                 info.reward = agent.reward + agent.group_reward
@@ -192,3 +231,5 @@ class HostedScene:
         for _, row, seat, agent in deciding:
             put(agent, row, seat)
         self._deciding = [(row - n_ended, seat) for _, row, seat, _ in deciding]
+        prefix = f"team{self._team}_" if self._n_sides > 1 else ""
+        return [(prefix + name, value) for info in rows.info for name, value in info.items()]

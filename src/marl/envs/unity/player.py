@@ -78,7 +78,7 @@ class _Parameters(SideChannel):
             ) from error
 
 
-def play(make: MakeEnv, port: int, appearance: Appearance) -> None:
+def play(make: MakeEnv, port: int, appearance: Appearance, areas: int = 1) -> None:
     """Dial the trainer and host ``make``'s environment, one copy per area, until it leaves."""
     # Engine settings and analytics mean nothing here; the manager would warn of each message.
     logging.getLogger(SideChannelManager.__module__).disabled = True
@@ -93,14 +93,14 @@ def play(make: MakeEnv, port: int, appearance: Appearance) -> None:
         welcome = trainer.exchange(greeting).rl_initialization_input
         command = trainer.exchange(wire.Message()).rl_input
         seed = welcome.seed % 2**31
-        with make(EnvContext(n_copies=max(1, welcome.num_areas), seed=seed)) as env:
+        with make(EnvContext(n_copies=max(1, areas, welcome.num_areas), seed=seed)) as env:
             scene = HostedScene(env, seed, appearance)
             stats = StatsSideChannel()
             channels = SideChannelManager([_Parameters(env), stats])
             message = wire.Message()
-            message.unity_output.rl_initialization_output.brain_parameters.add(
-                **scene.declaration()
-            )
+            declared = message.unity_output.rl_initialization_output.brain_parameters
+            for side in scene.sides:
+                declared.add(**side.declaration())
             while True:
                 channels.process_side_channel_message(command.side_channel)
                 output = message.unity_output.rl_output
@@ -137,9 +137,15 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add(*_UNITY_OPTIONS, help=argparse.SUPPRESS)
     add(
         "--behaviour",
-        default=usual.behaviour,
         metavar="NAME",
-        help="the behaviour's name (default: %(default)s)",
+        help="the behaviour's name (default: a scene's own, or else Marl)",
+    )
+    add(
+        "--areas",
+        type=int,
+        default=1,
+        metavar="N",
+        help="the areas that the scene holds, unless the trainer asks for more (default: 1)",
     )
     add(
         "--package-version",
@@ -175,7 +181,7 @@ def run(flags: argparse.Namespace, choose: Callable[[], MakeEnv]) -> int:
                 raise EnvError(f"'{flags.package_version}' is not a version such as 4.0.0.")
             if not 0 < flags.mlagents_port < 2**16:
                 raise EnvError("--mlagents-port must be from 1 to 65535.")
-            play(choose(), flags.mlagents_port, appearance)
+            play(choose(), flags.mlagents_port, appearance, flags.areas)
         except MarlError as error:
             print(f"Error: {error}", file=sys.stderr)
             return 1

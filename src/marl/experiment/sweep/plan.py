@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.artifacts.pymarl import saved_config
+from marl.core.config import scene_defaults
 from marl.core.config.coerce import is_nothing
 from marl.core.config.resolve import Config, resolve_layer
 from marl.core.config.sources import Entry, Layer, merge
@@ -32,7 +33,7 @@ def plan(search: Search) -> Plan:
     for later in range(n_seeds):
         for point, config in points:
             settings, seed = config.settings, config.settings.seed + later
-            values = config.values | {"seed": seed}
+            values = _written(config, merge(search.fixed, point)) | {"seed": seed}
             names = [slug(name[:MAX_NAME]) for name in (settings.name, settings.task)]
             name = "_".join([*names, f"seed{seed}", fingerprint(values)])
             path = settings.local_results_path / "trials" / name
@@ -52,6 +53,15 @@ def _resolve(fixed: Layer, point: Layer) -> Config:
     except MarlError as error:
         where = f"\nThat is in the trial {_title(point)}." if point else ""
         raise ConfigError(f"{error}{where} No trial was started.") from error
+
+
+def _written(config: Config, given: Layer) -> dict[str, Any]:
+    """What a trial's file holds. A value there counts as the user's, which no scene may lower."""
+    values = scene_defaults.as_asked(config)
+    if (presets := scene_defaults.lowerable_keys(config)) and "config" in given:
+        values = {key: value for key, value in values.items() if key not in presets}
+        values["config"] = str(given["config"].value)
+    return values
 
 
 def _title(point: Layer) -> str:

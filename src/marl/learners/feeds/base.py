@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from math import inf, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -9,6 +10,7 @@ import torch
 
 from marl.core.clock import Clock
 from marl.core.collection import Collected, Demand
+from marl.core.memory import Need
 from marl.core.scheme import Layout
 from marl.core.stateful import State
 from marl.learners.base import Learner, UpdateResult
@@ -19,6 +21,13 @@ class FeedContext(NamedTuple):
     layout: Layout
     device: torch.device
     rng: np.random.Generator
+    t_max: float = inf  # no more steps than this will come
+
+    def update_bytes(self, steps: float) -> float:
+        """At least what an update on so many takes: the batch, and the networks' inputs."""
+        spec = self.learner.spec
+        readings = spec.n_agents * sum(prod(sensor.shape) for sensor in spec.sensors)
+        return steps * (self.layout.row_bytes + 4 * readings)
 
 
 class Feed(ABC):
@@ -35,6 +44,10 @@ class Feed(ABC):
     @abstractmethod
     def updates(self, clock: Clock) -> Iterator[UpdateResult]:
         """Make the updates that are due. Any that the caller leaves stay due."""
+
+    def needs(self, episode_steps: int) -> list[Need]:
+        """The memory that it will take at the most, if episodes are that long."""
+        return []
 
     def metrics(self) -> dict[str, float]:
         return {}

@@ -12,6 +12,7 @@ from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode
+from marl.core.memory import Need
 from marl.core.scheme import FieldSpec
 from marl.core.settings import setting
 from marl.core.stateful import State
@@ -28,6 +29,9 @@ class RolloutSettings:
         at_least=1,
         yields_to="batch_size",
     )
+    fragment_steps: int | None = setting(
+        None, "Cut a rollout's episodes into fragments of at most this many steps.", at_least=1
+    )
 
 
 class FreshFeed(Feed):
@@ -37,11 +41,12 @@ class FreshFeed(Feed):
     update, or splits this one, so that the rate of updates does not depend on their number.
 
     The batch holds, for each fragment, the controller's memory at its start, its ``slot``, and
-    whether it ``continues`` that slot's last fragment of the batch before.
+    whether it ``continues`` that slot's last fragment, in this batch or the one before.
     """
 
     def __init__(self, settings: RolloutSettings, context: FeedContext) -> None:
         self.settings, self.learner, self.device = settings, context.learner, context.device
+        self._context = context
         blank = {name: x[0] for name, x in self.learner.mac.initial_state(1).items()}
         self._blank = {name: x.numpy() for name, x in blank.items()}
         constants = {START_PREFIX + name: x for name, x in blank.items()}
@@ -59,11 +64,15 @@ class FreshFeed(Feed):
 
     def demand(self) -> Demand:
         missing = self._quota - self._count
-        return (
-            Demand(inf, missing, cut=True)
-            if self.settings.rollout_steps
-            else Demand(missing, cut=True)
-        )
+        episodes, steps = (inf, missing) if self.settings.rollout_steps else (missing, inf)
+        return Demand(episodes, steps, cut=True, fragment=self.settings.fragment_steps)
+
+    def needs(self, episode_steps: int) -> list[Need]:
+        steps: float = self.settings.rollout_steps or self.settings.batch_size * episode_steps
+        steps = min(steps, self._context.t_max)
+        remedy = "Lower rollout_steps." if self.settings.rollout_steps else "Set rollout_steps."
+        size = self._context.update_bytes(steps)
+        return [Need(size, f"a rollout of {steps:,} steps", remedy, self.device)]
 
     def store(self, collected: Collected) -> list[str]:
         self._gathered += collected.episodes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from math import inf
 
 import numpy as np
 import torch
@@ -10,7 +11,7 @@ from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.core.collection import Collected, Demand
 from marl.core.errors import ConfigError, SettingError
-from marl.core.memory import describe_bytes, memory_limit
+from marl.core.memory import Need, describe_bytes, memory_limit
 from marl.core.schedules import Schedule
 from marl.core.settings import setting
 from marl.core.stateful import State
@@ -18,6 +19,7 @@ from marl.learners.base import UpdateResult
 from marl.learners.feeds.base import Feed, FeedContext
 from marl.replay.buffer import ReplayBuffer
 from marl.replay.priorities import Priorities
+from marl.replay.successes import Successes
 
 EPISODES_BEFORE_ESTIMATE = 8
 PEAK_FACTOR = 2.25  # growing and resuming each hold two copies for a moment
@@ -43,6 +45,12 @@ class ReplaySettings:
     )
     burn_in: int = setting(10, "Steps before a window that warm the memory up.", at_least=0)
     prefill_steps: int = setting(0, "Steps of random play before the first update.", at_least=0)
+    success_share: float = setting(
+        0.0,
+        "The share of each batch drawn from the steps before a rare reward.",
+        at_least=0,
+        below=1,
+    )
     prioritised_replay: bool = setting(False, "Sample by TD error, with importance weights.")
     priority_alpha: float = setting(0.6, "How strongly priorities count.", at_least=0, at_most=1)
     priority_beta: float = setting(
@@ -66,7 +74,7 @@ class ReplaySettings:
 class ReplayFeed(Feed):
     def __init__(self, settings: ReplaySettings, context: FeedContext) -> None:
         self.settings, self.learner, self.device = settings, context.learner, context.device
-        layout = context.layout
+        self._context, layout = context, context.layout
         self.buffer = ReplayBuffer(
             layout.scheme,
             layout.groups,
@@ -81,6 +89,7 @@ class ReplayFeed(Feed):
         self.priorities = (
             Priorities(settings.priority_alpha) if settings.prioritised_replay else None
         )
+        self.successes = Successes(settings.window) if settings.success_share else None
         self._beta = Schedule(settings.priority_beta, 1.0, settings.priority_beta_anneal_time)
         self._due = 0.0
         self._stored_steps = 0
@@ -94,11 +103,26 @@ class ReplayFeed(Feed):
         wanted = self.settings.prefill_steps
         return (self._stored_steps, wanted) if self._stored_steps < wanted else None
 
+    def needs(self, episode_steps: int) -> list[Need]:
+        settings, buffer = self.settings, self.buffer
+        stored = self._most_steps(episode_steps)
+        size = PEAK_FACTOR * stored * (1 + 1 / max(episode_steps, 1)) * buffer.layout.row_bytes
+        item = min(episode_steps, settings.window + buffer.burn_in if settings.window else inf)
+        sampled = min(settings.batch_size * item, stored * (2 if settings.window else 1))
+        remedy = f"Lower batch_size, or {'lower' if settings.window else 'set'} window."
+        return [
+            Need(size, f"a buffer of {stored:,} steps as it grows", self._remedy, buffer.device),
+            Need(self._context.update_bytes(sampled), "each batch", remedy, self.device),
+        ]
+
     def store(self, collected: Collected) -> list[str]:
         settings = self.settings
         self.learner.observe(collected.episodes)
         for episode in collected.episodes:
+            first_item = self.buffer.items.stop
             self.buffer.insert(episode)
+            if self.successes:
+                self.successes.note(episode, first_item)
             self._stored_steps += len(episode)
             if self._ready():
                 per_step = settings.updates_per_step
@@ -136,6 +160,7 @@ class ReplayFeed(Feed):
         return {
             "buffer": self.buffer.state_dict(),
             "priorities": self.priorities and self.priorities.state_dict(),
+            "successes": self.successes and self.successes.state_dict(),
             "window": self.settings.window,
             "due": self._due,
             "stored_steps": self._stored_steps,
@@ -148,8 +173,19 @@ class ReplayFeed(Feed):
             if state["priorities"] and state["window"] == self.settings.window:
                 self.priorities.load_state_dict(state["priorities"])
             self.priorities.follow(self.buffer.items)
+        if self.successes and state.get("successes") and state["window"] == self.settings.window:
+            self.successes.load_state_dict(state["successes"])
         self._due, self._stored_steps = state["due"], state["stored_steps"]
         self._prepared = state["prepared"]
+
+    def _most_steps(self, episode_steps: float) -> float:
+        in_episodes = (self.settings.buffer_size or inf) * episode_steps
+        return min(in_episodes, self.settings.buffer_steps or inf, self._context.t_max)
+
+    @property
+    def _remedy(self) -> str:
+        by_steps = self.settings.buffer_steps
+        return "Lower buffer_steps." if by_steps else "Lower buffer_size, or set buffer_steps."
 
     def _ready(self) -> bool:
         return self.prefill() is None and self.buffer.can_sample(self.settings.batch_size)
@@ -158,12 +194,20 @@ class ReplayFeed(Feed):
         return self.buffer.sample(self.settings.batch_size).to(self.device)
 
     def _draw(self, clock: Clock) -> tuple[np.ndarray, EpisodeBatch]:
-        if not self.priorities:
-            return np.empty(0, np.int64), self._uniform()
-        beta = self._beta(clock.t_env)
-        items, weights = self.priorities.draw(self.settings.batch_size, beta, self.buffer.rng)
-        batch = self.buffer.gather(items)
-        batch.weights = torch.from_numpy(weights)
+        buffer, size, weights = self.buffer, self.settings.batch_size, None
+        if self.priorities:
+            items, weights = self.priorities.draw(size, self._beta(clock.t_env), buffer.rng)
+        else:
+            items = buffer.draw(size)
+        if self.successes:
+            count = round(self.settings.success_share * len(items))
+            chosen = self.successes.draw(count, buffer.items, buffer.rng)
+            places = buffer.rng.choice(len(items), len(chosen), replace=False)
+            items[places] = chosen
+            if weights is not None:  # they are meant to count for more than their share
+                weights[places] = weights.mean()
+        batch = buffer.gather(items)
+        batch.weights = None if weights is None else torch.from_numpy(weights)
         return items, batch.to(self.device)
 
     def _check_memory(self) -> list[str]:
@@ -173,11 +217,12 @@ class ReplayFeed(Feed):
         if too_early or buffer.bytes_used < 2 * self._checked_at_bytes:
             return []
         self._checked_at_bytes = buffer.bytes_used
-        full, limit = buffer.bytes_used / buffer.fill, memory_limit(buffer.device)
-        words = f"At the present episode length the full buffer takes {describe_bytes(full)}"
+        most = self._most_steps(buffer.steps_in_buffer / buffer.episodes_in_buffer)
+        full, limit = buffer.bytes_used * most / buffer.steps_in_buffer, memory_limit(buffer.device)
+        words = f"At the present episode length the buffer will take {describe_bytes(full)}"
         if PEAK_FACTOR * full > limit:
             raise ConfigError(
                 f"{words}, and {describe_bytes(PEAK_FACTOR * full)} while it grows, but there is "
-                f"only {describe_bytes(limit)} of memory. Lower buffer_size, or set buffer_steps."
+                f"only {describe_bytes(limit)} of memory. {self._remedy}"
             )
         return [f"{words}."] if is_first else []

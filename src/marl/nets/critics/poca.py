@@ -1,11 +1,14 @@
 """MA-POCA's attention critic (Cohen et al., 2021)."""
 
+from dataclasses import dataclass
+
 import torch
 from torch import Tensor, nn
 
 from marl.core.batch import EpisodeBatch
+from marl.core.settings import setting
 from marl.core.specs import EnvSpec
-from marl.nets.attention import attend
+from marl.nets.attention import attend, attend_with_each_swapped
 from marl.nets.critics.base import (
     Assessment,
     CriticContext,
@@ -15,9 +18,15 @@ from marl.nets.critics.base import (
     taken_actions,
 )
 from marl.nets.encoders import Encoder
-from marl.nets.layers import Linear, mlp
+from marl.nets.layers import GRU, Linear, mlp
 
 HEADS = 4
+
+
+@dataclass(frozen=True)
+class PocaSettings(CriticSettings):
+    critic_use_rnn: bool | None = setting(None, "Give the critic a GRU; by default, as `use_rnn`.")
+    use_rnn: bool = setting(True, "Give the agents a GRU; if False they are feed-forward.")
 
 
 class PocaCritic(ValueCritic):
@@ -27,12 +36,15 @@ class PocaCritic(ValueCritic):
 
     where RSA is residual self-attention, averaged over the agents. Both learn the team's λ-return,
     which runs on after a death: that credits an agent with what its death made possible.
+
+    With memory, both also read a GRU's summary of V's averages so far. It knows no action of this
+    step, so one serves every baseline. https://arxiv.org/abs/2111.05992
     """
 
-    Settings = CriticSettings
+    Settings = PocaSettings
     individual_rewards = False
 
-    def __init__(self, settings: CriticSettings, spec: EnvSpec) -> None:
+    def __init__(self, settings: PocaSettings, spec: EnvSpec) -> None:
         super().__init__()
         width, copies = -(-settings.critic_hidden_dim // HEADS) * HEADS, settings.copies(spec)
         self.encoder = Encoder(settings.encoder, spec.sensors, copies)
@@ -42,7 +54,11 @@ class PocaCritic(ValueCritic):
         self.query_key_value = Linear(width, 3 * width)
         self.project = Linear(width, width)
         self.norm = nn.LayerNorm(width)
-        self.head = mlp([width + 1, width, 1])
+        chosen = settings.critic_use_rnn
+        remembers = settings.use_rnn if chosen is None else chosen
+        self.head = mlp([width + 1 + width * remembers, width, 1])
+        self.rnn = GRU(width, width) if remembers else None
+        self.memory_shape = (1, width) if remembers else None
 
     @staticmethod
     def _embedding(n_inputs: int, width: int, copies: int) -> nn.Module:
@@ -50,23 +66,28 @@ class PocaCritic(ValueCritic):
 
     def forward(self, batch: EpisodeBatch, context: CriticContext) -> Assessment:
         observations, alive = self.encoder(batch), batch.alive
-        seen = self._entities(self.g(observations))
-        acting = self._entities(self.f(torch.cat([observations, taken_actions(batch)], -1)))
-        values = self._value(seen, alive)
-        baselines = self._value(seen_by_each(seen, acting), alive[:, :, None])[..., 0]
+        seen = self.g(observations)
+        acting = self.f(torch.cat([observations, taken_actions(batch)], -1))
+        of_seen, of_acting = (self.query_key_value(x).chunk(3, -1) for x in (seen, acting))
+
+        # One set of entities for V, [B, T, 1, A, H], and one for each baseline, [B, T, A, A, H].
+        for_value = self._pool(seen[:, :, None], attend(*of_seen, alive, HEADS)[:, :, None], alive)
+        attended = attend_with_each_swapped(of_acting, of_seen, alive, HEADS)
+        pooled = torch.cat([for_value, self._pool(seen_by_each(seen, acting), attended, alive)], 2)
+
+        common = [alive.float().mean(-1)[..., None, None]]
+        memories = None
+        if self.rnn:
+            memory = torch.zeros_like(for_value[:, 0]) if context.memory is None else context.memory
+            common.append(memories := self.rnn(for_value, memory, batch["filled"]))
+        beside = [x.expand(*pooled.shape[:3], -1) for x in common]
+        outputs = self.head(torch.cat([pooled, *beside], -1))[..., 0]
+        values = outputs[..., :1]
         # An agent that makes no choice has no baseline to learn.
-        baselines = torch.where(batch.acts, baselines, values)
-        return Assessment(values, baselines, (values, baselines))
+        baselines = torch.where(batch.acts, outputs[..., 1:], values)
+        return Assessment(values, baselines, (values, baselines), memories)
 
-    def _entities(self, embedded: Tensor) -> Tensor:
-        """Each embedding with its query, key and value, which every baseline can then share."""
-        return torch.cat([embedded, self.query_key_value(embedded)], -1)
-
-    def _value(self, entities: Tensor, alive: Tensor) -> Tensor:
-        """``[..., A, 4H]`` to ``[..., 1]``."""
-        embedded, queries, keys, values = entities.chunk(4, -1)
-        mixed = self.norm(embedded + self.project(attend(queries, keys, values, alive, HEADS)))
-        count = alive.sum(-1, keepdim=True)
-        pooled = (mixed * alive[..., None]).sum(-2) / count.clamp(min=1)
-        share_alive = (count / alive.shape[-1]).expand(*pooled.shape[:-1], 1)
-        return self.head(torch.cat([pooled, share_alive], -1))
+    def _pool(self, embedded: Tensor, attended: Tensor, alive: Tensor) -> Tensor:
+        """``[B, T, K, A, H]`` twice to ``[B, T, K, H]``: the mean over the living."""
+        shares = alive / alive.sum(-1, keepdim=True).clamp(min=1)
+        return (self.norm(embedded + self.project(attended)) * shares[:, :, None, :, None]).sum(-2)

@@ -1,0 +1,187 @@
+"""Defaults that follow from the scene. Every rule is in this file.
+
+The components' own defaults are those of papers, whose episodes are short and rewarded often.
+These rules read the scene's episode length, areas, agents and bytes a step, and how rare its
+rewards are. They never read its name, the machine or ``t_max``: a longer run begins as a shorter.
+"""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from marl.core.config.resolve import Config
+from marl.core.config.sources import Entry
+from marl.core.specs import EnvSpec
+from marl.core.survey import Survey
+
+BUFFER_BYTES = 1e9
+LONG_EPISODE = 100  # steps
+RARE_REWARD = 0.02  # of the steps
+HEAVY_BATCH_BYTES = 32e6
+TEST_SHARE = 0.1
+
+# The keys that rules choose, each with those that, if set, are another way to say the same.
+KEYS: dict[str, tuple[str, ...]] = {
+    "test_nepisode": (),
+    "test_interval": (),
+    "test_share": ("test_interval",),
+    "image_encoder": (),
+    "buffer_steps": ("buffer_size",),
+    "window": (),
+    "burn_in": (),
+    "updates_per_step": ("updates_per_episode",),
+    "td_lambda": ("q_nstep",),
+    "target_update_interval_or_tau": (),
+    "success_share": (),
+    "epsilon_anneal_time": (),
+    "epsilon_finish": (),
+    "exploration_hold": (),
+    "noise_anneal_time": (),
+    "rollout_steps": ("batch_size",),
+    "fragment_steps": (),
+    "n_minibatches": (),
+    "epochs": (),
+    "lr": (),
+}
+
+
+@dataclass(frozen=True)
+class Scene:
+    spec: EnvSpec
+    survey: Survey
+    step_bytes: int  # of one team, as stored
+
+    @property
+    def length(self) -> int:
+        """Steps an episode, to a power of two, so that chance seldom changes a setting."""
+        return 2 ** round(math.log2(self.survey.episode_steps))
+
+    @property
+    def is_sparse(self) -> bool:
+        return self.survey.rewarded_share < RARE_REWARD
+
+    @property
+    def why_in_steps(self) -> str | None:
+        """Why whole episodes are the wrong unit to train on, if they are."""
+        if self.survey.episode_steps > LONG_EPISODE:
+            return "episodes are long"
+        if 32 * self.length * self.step_bytes > HEAVY_BATCH_BYTES:
+            return "a batch of whole episodes would be large"
+        return "rewards are rare" if self.is_sparse else None
+
+    def __str__(self) -> str:
+        survey, rewards = self.survey, "rare" if self.is_sparse else "frequent"
+        return (
+            f"episodes of about {survey.episode_steps:,} steps at random, {rewards} rewards, "
+            f"{self.step_bytes:,} bytes a step, {survey.n_areas:,} at once"
+        )
+
+
+class Choice(NamedTuple):
+    value: Any
+    reason: str
+
+
+class Choices(dict[str, Choice]):
+    """What the rules chose for a run, by key."""
+
+    def __init__(self, config: Config) -> None:
+        super().__init__()
+        self._config = config
+
+    def value(self, key: str) -> Any:
+        return self[key].value if key in self else self._config.values.get(key)
+
+    def reads(self, key: str) -> bool:
+        return key in self._config.values
+
+    def offer(self, key: str, value: Any, reason: str) -> None:
+        """Choose it, unless the run does not read the key or something has set it."""
+        if self.reads(key) and is_open(key, self._config.entries):
+            self[key] = Choice(value, reason)
+
+    def limit(self, key: str, most: float, reason: str) -> None:
+        """``offer``, which also lowers the value of a shipped preset."""
+        self.offer(key, most, reason)
+        if key in lowerable_keys(self._config) and (self.value(key) or 0) > most:
+            self[key] = Choice(most, reason)
+
+    def applied(self) -> Config:
+        kept = {key: entry for key, entry in self._config.entries.items() if key not in self}
+        chosen = {k: Entry(c.value, "from the scene", by_user=False) for k, c in self.items()}
+        return replace(self._config, entries=kept).over(chosen)
+
+
+def is_open(key: str, already_set: Iterable[str]) -> bool:
+    return {key, *KEYS[key]}.isdisjoint(already_set)
+
+
+def open_keys(config: Config) -> list[str]:
+    """The keys whose values in ``config`` are not final until the scene has been seen."""
+    keys = [key for key in KEYS if key in config.values and is_open(key, config.entries)]
+    return keys if _follows_scene(config) else []
+
+
+def lowerable_keys(config: Config) -> list[str]:
+    """The keys that only a shipped preset has set, and for which a scene may be too large."""
+    by_user = [key for key, entry in config.entries.items() if entry.by_user]
+    keys = [key for key in ("buffer_steps", "updates_per_step") if key in config.entries]
+    return [key for key in keys if is_open(key, by_user)] if _follows_scene(config) else []
+
+
+def as_asked(config: Config) -> dict[str, Any]:
+    """Its values for a file that is to give the same run: without those that are still open."""
+    undecided = {name for key in open_keys(config) for name in (key, *KEYS[key])}
+    return {key: value for key, value in config.values.items() if key not in undecided}
+
+
+def choose(config: Config, scene: Scene) -> Choices:
+    run = Choices(config)
+    _tests(run, scene)
+    _images(run, scene)
+    if run.reads("buffer_steps"):
+        _replay(run, scene)
+        _exploration(run, scene)
+    elif run.reads("rollout_steps"):
+        _rollouts(run, scene)
+    return run
+
+
+def _follows_scene(config: Config) -> bool:
+    return config.settings.scene_defaults and not config.settings.checkpoint_path
+
+
+def _tests(run: Choices, scene: Scene) -> None:
+    areas = scene.survey.n_areas
+    episodes = min(max(4000 // scene.length, 4), 32)
+    rounds = max(episodes // areas, math.ceil(4 / areas))  # every area plays, counted or not
+    run.offer("test_nepisode", min(rounds * areas, 128), "as many for each area, up to 4,000 steps")
+    cost = math.ceil(run.value("test_nepisode") / areas) * areas * scene.length
+    interval = 10_000 * math.ceil(cost * (1 / TEST_SHARE - 1) / 10_000)
+    run.offer("test_interval", interval, f"a test takes about {cost:,} steps")
+    run.offer("test_share", TEST_SHARE, "a test that took longer puts the next one off")
+
+
+def _images(run: Choices, scene: Scene) -> None:
+    sensors = scene.spec.sensors + scene.spec.state
+    sides = [max(sensor.shape[:2]) for sensor in sensors if sensor.kind == "image"]
+    if sides and max(sides) <= 40:
+        run.offer("image_encoder", "patches", "the images are small grids")
+
+
+def _replay(run: Choices, scene: Scene) -> None:
+    steps = _two_digits(BUFFER_BYTES / scene.step_bytes)
+    run.limit("buffer_steps", int(steps), f"the most that {BUFFER_BYTES / 1e9:g} GB holds")
+
+
+def _exploration(run: Choices, scene: Scene) -> None:
+    pass
+
+
+def _rollouts(run: Choices, scene: Scene) -> None:
+    pass
+
+
+def _two_digits(number: float) -> float:
+    return float(f"{number:.2g}")

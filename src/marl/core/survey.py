@@ -1,0 +1,10 @@
+"""What a little random play shows of an environment, which its spec does not say."""
+
+from typing import NamedTuple
+
+
+class Survey(NamedTuple):
+    n_areas: int  # teams that play at once
+    episode_steps: int  # the median; at least this many, if too few episodes ended
+    rewarded_share: float  # of the steps, those whose reward told something
+    steps: int = 0  # what it cost
