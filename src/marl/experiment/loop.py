@@ -106,10 +106,11 @@ class Loop:
         def is_due(interval: int, since: int = self._attended) -> bool:
             return finished or t_env // interval > since // interval  # so that it never drifts
 
+        last_test = self._tested[0] if self._tested else 0
         if (
-            self._tested is None
-            or finished
-            or (is_due(settings.test_interval, self._tested[0]) and self._may_test(self._tested[0]))
+            finished
+            or (self._tested is None and settings.test_at_start)
+            or (is_due(settings.test_interval, last_test) and self._may_test(last_test))
         ):
             self._show_progress()
             self._announce(self.test())

@@ -65,6 +65,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     test_share: float | None = setting(
         None, "Put a test off until the last is this share of the steps since.", above=0, at_most=1
     )
+    test_at_start: bool = setting(True, "Test before the first update too.")
     log_interval: int = setting(doc="Steps between printed statistics.", at_least=1)
     runner_log_interval: int | None = setting(
         doc="Steps between logged training returns; by default, `log_interval`.", at_least=1

@@ -19,6 +19,10 @@ BUFFER_BYTES = 1e9
 LONG_EPISODE = 100  # steps
 RARE_REWARD = 0.02  # of the steps
 HEAVY_BATCH_BYTES = 32e6
+HEAVY_STEP_BYTES = 1000
+SMALL_IMAGE = 40  # cells a side
+MINIBATCH_AGENT_STEPS = 768
+FRAGMENT = 32  # steps
 TEST_SHARE = 0.1
 
 # The keys that rules choose, each with those that, if set, are another way to say the same.
@@ -26,6 +30,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "test_nepisode": (),
     "test_interval": (),
     "test_share": ("test_interval",),
+    "test_at_start": ("test_interval",),
     "image_encoder": (),
     "buffer_steps": ("buffer_size",),
     "window": (),
@@ -153,34 +158,78 @@ def _follows_scene(config: Config) -> bool:
 
 
 def _tests(run: Choices, scene: Scene) -> None:
+    # Every area plays, whether its episode is counted or not.
     areas = scene.survey.n_areas
-    episodes = min(max(4000 // scene.length, 4), 32)
-    rounds = max(episodes // areas, math.ceil(4 / areas))  # every area plays, counted or not
-    run.offer("test_nepisode", min(rounds * areas, 128), "as many for each area, up to 4,000 steps")
+    rounds = max(min(4000 // scene.length, 32) // areas, math.ceil(4 / areas))
+    run.offer("test_nepisode", min(rounds * areas, 128), "whole rounds of the areas, and few steps")
     cost = math.ceil(run.value("test_nepisode") / areas) * areas * scene.length
     interval = 10_000 * math.ceil(cost * (1 / TEST_SHARE - 1) / 10_000)
     run.offer("test_interval", interval, f"a test takes about {cost:,} steps")
-    run.offer("test_share", TEST_SHARE, "a test that took longer puts the next one off")
+    run.offer("test_share", TEST_SHARE, "a test that takes longer puts the next one off")
+    if scene.why_in_steps and not (run.value("init_from") or run.value("critic_from")):
+        run.offer("test_at_start", False, "an untrained team may stand still for very long")
 
 
 def _images(run: Choices, scene: Scene) -> None:
     sensors = scene.spec.sensors + scene.spec.state
     sides = [max(sensor.shape[:2]) for sensor in sensors if sensor.kind == "image"]
-    if sides and max(sides) <= 40:
+    if sides and max(sides) <= SMALL_IMAGE:
         run.offer("image_encoder", "patches", "the images are small grids")
 
 
 def _replay(run: Choices, scene: Scene) -> None:
-    steps = _two_digits(BUFFER_BYTES / scene.step_bytes)
-    run.limit("buffer_steps", int(steps), f"the most that {BUFFER_BYTES / 1e9:g} GB holds")
+    steps = max(int(_two_digits(BUFFER_BYTES / scene.step_bytes)), run.value("batch_size"))
+    run.limit("buffer_steps", steps, f"as many as fit in {BUFFER_BYTES / 1e9:g} GB")
+    if scene.is_sparse:
+        run.offer("success_share", 0.25, "rewards are rare, so the steps before them are replayed")
+    if not (why := scene.why_in_steps):
+        return
+    run.offer("window", 16, f"{why}: a batch is {run.value('batch_size')} stretches of this length")
+    if not (window := run.value("window")):
+        return
+
+    is_heavy = scene.step_bytes > HEAVY_STEP_BYTES
+    # From single steps, a reward spreads only one step back with each replay.
+    replays = (4 if is_heavy else 8) * (2 if window == 1 else 1)
+    rate = _two_digits(replays / (run.value("batch_size") * window))
+    reason = f"each step is replayed {replays} times, as it is {'large' if is_heavy else 'small'}"
+    (run.limit if is_heavy else run.offer)("updates_per_step", rate, reason)
+    if window > 1:
+        run.offer("burn_in", min(window // 2, 10), "half a window warms the memory up")
+        run.offer("td_lambda", 0.8, "a reward reaches back through a window in one update")
+        run.offer("target_update_interval_or_tau", 0.02, "updates are few, so targets keep up")
+        run.offer("lr", 1e-3, "updates are few")
 
 
 def _exploration(run: Choices, scene: Scene) -> None:
-    pass
+    episodes = max(100, 4 * scene.survey.n_areas)
+    steps, reason = int(_two_digits(episodes * scene.length)), f"about {episodes:,} episodes"
+    if scene.is_sparse and steps < 100_000:
+        steps, reason = 100_000, "rewards are rare"
+    if steps > 50_000:
+        run.offer("epsilon_anneal_time", steps, reason)
+        run.offer("noise_anneal_time", steps, reason)
+    if scene.is_sparse:
+        run.offer("epsilon_finish", 0.1, "rewards are rare")
+        run.offer("exploration_hold", 4, "rewards are rare, and dithering goes nowhere")
 
 
 def _rollouts(run: Choices, scene: Scene) -> None:
-    pass
+    if not (why := scene.why_in_steps):
+        return
+    agents, areas = scene.spec.n_agents, scene.survey.n_areas
+    minibatch = max(MINIBATCH_AGENT_STEPS // agents, 2 * FRAGMENT)  # steps
+    # With no clip, a second step on the same rollout would be off-policy.
+    is_clipped = bool(run.value("eps_clip"))
+    steps = max(minibatch * (4 if is_clipped else 1), FRAGMENT * areas)
+    reason = f"{why}: {steps * agents:,} agent steps, wherever the episodes stand"
+    run.offer("rollout_steps", steps, reason)
+    run.offer("fragment_steps", FRAGMENT, "so that a minibatch mixes several")
+    run.offer("lr", 1e-3, "rollouts are short")
+    if is_clipped and (steps := run.value("rollout_steps")):
+        count = max(round(steps / minibatch), 1)
+        run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
+        run.offer("epochs", 3, "with minibatches, fewer passes do")
 
 
 def _two_digits(number: float) -> float:

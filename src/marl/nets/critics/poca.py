@@ -8,13 +8,12 @@ from torch import Tensor, nn
 from marl.core.batch import EpisodeBatch
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec
-from marl.nets.attention import attend, attend_with_each_swapped
+from marl.nets.attention import attention, attention_with_each_swapped
 from marl.nets.critics.base import (
     Assessment,
     CriticContext,
     CriticSettings,
     ValueCritic,
-    seen_by_each,
     taken_actions,
 )
 from marl.nets.encoders import Encoder
@@ -65,19 +64,17 @@ class PocaCritic(ValueCritic):
         return nn.Sequential(Linear(n_inputs, width, copies), nn.ReLU(), nn.LayerNorm(width))
 
     def forward(self, batch: EpisodeBatch, context: CriticContext) -> Assessment:
-        observations, alive = self.encoder(batch), batch.alive
-        seen = self.g(observations)
-        acting = self.f(torch.cat([observations, taken_actions(batch)], -1))
-        of_seen, of_acting = (self.query_key_value(x).chunk(3, -1) for x in (seen, acting))
+        real = batch["filled"].flatten().nonzero()[:, 0]  # padding can be half of the rows
+        fields = self.encoder(batch), taken_actions(batch), batch.alive
+        observations, actions, alive = (x.flatten(0, 1).index_select(0, real) for x in fields)
+        seen, acting = self.g(observations), self.f(torch.cat([observations, actions], -1))
+        averages = self._averages(seen, acting, alive.T.contiguous())
+        blank = averages.new_zeros(batch["filled"].numel(), *averages.shape[1:])
+        pooled = blank.index_copy(0, real, averages).unflatten(0, (len(batch), -1))
 
-        # One set of entities for V, [B, T, 1, A, H], and one for each baseline, [B, T, A, A, H].
-        for_value = self._pool(seen[:, :, None], attend(*of_seen, alive, HEADS)[:, :, None], alive)
-        attended = attend_with_each_swapped(of_acting, of_seen, alive, HEADS)
-        pooled = torch.cat([for_value, self._pool(seen_by_each(seen, acting), attended, alive)], 2)
-
-        common = [alive.float().mean(-1)[..., None, None]]
-        memories = None
+        common, memories = [batch.alive.float().mean(-1)[..., None, None]], None
         if self.rnn:
+            for_value = pooled[:, :, :1]
             memory = torch.zeros_like(for_value[:, 0]) if context.memory is None else context.memory
             common.append(memories := self.rnn(for_value, memory, batch["filled"]))
         beside = [x.expand(*pooled.shape[:3], -1) for x in common]
@@ -87,7 +84,20 @@ class PocaCritic(ValueCritic):
         baselines = torch.where(batch.acts, outputs[..., 1:], values)
         return Assessment(values, baselines, (values, baselines), memories)
 
-    def _pool(self, embedded: Tensor, attended: Tensor, alive: Tensor) -> Tensor:
-        """``[B, T, K, A, H]`` twice to ``[B, T, K, H]``: the mean over the living."""
-        shares = alive / alive.sum(-1, keepdim=True).clamp(min=1)
-        return (self.norm(embedded + self.project(attended)) * shares[:, :, None, :, None]).sum(-2)
+    def _averages(self, seen: Tensor, acting: Tensor, alive: Tensor) -> Tensor:
+        """``[N, A, H]`` twice and ``[A, N]`` to ``[N, 1 + A, H]``: V's RSA, then the baselines'."""
+        of_seen, of_acting = self._queries_keys_values(seen), self._queries_keys_values(acting)
+        for_value = attention(*of_seen, alive)[:, None]
+        for_baselines = attention_with_each_swapped(of_acting, of_seen, alive)
+        attended = torch.cat([for_value, for_baselines], 1).flatten(2, 3).mT  # [A, 1 + A, N, H]
+        # Member i is its observation alone in V's set and in its own baseline's.
+        own = torch.eye(len(alive), device=alive.device)
+        is_seen = nn.functional.pad(own, (1, 0), value=1)[..., None, None]
+        embedded = torch.lerp(*(x.transpose(0, 1)[:, None] for x in (acting, seen)), is_seen)
+        shares = (alive / alive.sum(0).clamp(min=1))[:, None, :, None]
+        return (self.norm(embedded + self.project(attended)) * shares).sum(0).transpose(0, 1)
+
+    def _queries_keys_values(self, embedded: Tensor) -> tuple[Tensor, ...]:
+        """``[N, A, H]`` to three of ``[A, heads, d, N]``."""
+        teams_last = self.query_key_value(embedded).flatten(1).T.contiguous()
+        return teams_last.view(embedded.shape[1], 3, HEADS, -1, len(embedded)).unbind(1)
