@@ -44,6 +44,8 @@ def flat(learner, feed):
         *PRESETS,
         "qmix prioritised_replay=True window=3 standardise_observations=True",
         "mappo rollout_steps=17 n_minibatches=2 critic_use_rnn=True env_args.actions=mixed",
+        "vdn window=3 success_share=0.5 exploration_hold=3",
+        "poca rollout_steps=40 fragment_steps=3 env_args.rich=True image_encoder=patches",
         "ddpg noise=ou env_args.actions=continuous",
         "vdn env=skirmish",
         "vdn runner=parallel n_workers=1",

@@ -82,8 +82,9 @@ def test_nan_from_an_environment_is_named():
         collect(parts, 1)
 
 
-def test_fragments_join_up_and_carry_the_memory_of_policy_and_critic():
-    words = f"config=ippo {COUNTER} batch_size_run=2 rollout_steps=6 critic_use_rnn=True"
+@pytest.mark.parametrize("name", ["ippo", "ippo fragment_steps=1", "poca fragment_steps=2"])
+def test_fragments_join_up_and_carry_the_memory_of_policy_and_critic(name):
+    words = f"config={name} {COUNTER} batch_size_run=2 rollout_steps=6 critic_use_rnn=True"
     with parts_of(f"{words} lr=0 standardise_returns=False") as parts:
         learner, batches, summaries = parts.learner, [], []
         update = learner.update

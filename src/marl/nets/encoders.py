@@ -86,8 +86,9 @@ class PatchEncoder(nn.Module):
         self.weight = nn.Parameter(torch.empty(WIDTH, channels, side, side))
         self.bias = nn.Parameter(torch.zeros(WIDTH))
         self.head = nn.Linear(-(-height // side) * -(-width // side) * WIDTH, size)
-        for weight in (self.weight, self.head.weight):
-            nn.init.kaiming_normal_(weight, nonlinearity="relu")
+        # Small, so that what is learned of rare cells soon outweighs what the common ones add.
+        nn.init.normal_(self.weight, std=0.3 * self.weight[0].numel() ** -0.5)
+        nn.init.kaiming_normal_(self.head.weight, nonlinearity="relu")
 
     def forward(self, x: Tensor) -> Tensor:
         return self.head(patch_features(x, self.weight, self.bias)).relu()

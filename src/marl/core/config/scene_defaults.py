@@ -8,6 +8,7 @@ rewards are. They never read its name, the machine or ``t_max``: a longer run be
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, Context
 from typing import Any, NamedTuple
 
 from marl.core.config.resolve import Config
@@ -233,4 +234,5 @@ def _rollouts(run: Choices, scene: Scene) -> None:
 
 
 def _two_digits(number: float) -> float:
-    return float(f"{number:.2g}")
+    """Rounded down."""
+    return float(Context(prec=2, rounding=ROUND_DOWN).create_decimal(repr(number)))
