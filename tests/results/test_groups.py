@@ -146,3 +146,11 @@ def test_epymarls_resumed_runs_are_joined_too(tmp_path):
     dump(second / "metrics.json", {TEST_RETURN: {"steps": [356, 560], "values": [0.5, 1]}})
     (second / "info.json").unlink()
     assert [point[:2] for point in curve(tmp_path)] == [(20, 0), (236, 0), (356, 0.5), (560, 1)]
+
+
+def test_resuming_a_run_from_before_image_layout_makes_no_new_task(tmp_path):
+    write_run(tmp_path, (0, 1), status="INTERRUPTED", seed=1)
+    resumed = {"checkpoint_path": "token1", "env_args": {"image_layout": "flat_stacks"}}
+    write_run(tmp_path, (2,), steps=[200], at=100, seed=1, **resumed)
+    write_run(tmp_path)
+    assert members(tmp_path) == {("maze", "qmix"): ["1+2", "3"]}

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from marl.core.config import resolve_env
+from marl.core.words import counted
 from marl.envs.check import Report, check_env
 from marl.envs.contract import EnvContext
 from marl.envs.factory import make_env
@@ -44,10 +45,10 @@ def _positive(text: str) -> float:
 
 def _lines(report: Report) -> Iterator[str]:
     if report.steps:
-        yield f"{report.steps:,} steps at {report.steps / report.seconds:,.0f} steps/s"
+        yield f"{counted(report.steps, 'step')} at {report.steps / report.seconds:,.0f} steps/s"
     if n_episodes := len(report.lengths):
         yield (
-            f"{n_episodes:,} episodes, {report.n_truncated / n_episodes:.0%} truncated: "
+            f"{counted(n_episodes, 'episode')}, {report.n_truncated / n_episodes:.0%} truncated: "
             f"mean length {np.mean(report.lengths):.1f}, mean return {np.mean(report.returns):.3g}"
         )
     if report.info_keys:

@@ -9,6 +9,7 @@ import numpy as np
 
 from marl.core.errors import CheckpointError
 from marl.core.stateful import State
+from marl.core.words import counted
 from marl.envs.board import Board
 from marl.envs.contract import Actions, View
 from marl.envs.copies import Copies
@@ -67,7 +68,8 @@ class TeamBatch(LockstepEnvironment):
     def load_world(self, world: State) -> None:
         if len(world["seeds"]) != self.n_slots:
             raise CheckpointError(
-                f"The snapshot holds {len(world['seeds'])} environments, not {self.n_slots}."
+                f"The snapshot holds {counted(len(world['seeds']), 'environment')}, "
+                f"not {self.n_slots}."
             )
         self.restart(self._every_slot, np.array(world["seeds"]))
         lengths = np.array([len(played) for played in world["discrete"]])

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from marl.core.errors import EnvError, SettingError
 from marl.core.specs import EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvSettings
+from marl.envs.once import warn_once
 
 
 @dataclass(slots=True)
@@ -98,6 +99,12 @@ def numbers_in(info: Any) -> dict[str, float]:
         for key, value in entries.items() if isinstance(entries, Mapping) else ():
             is_array = isinstance(value, np.ndarray | np.generic)
             number = value.item() if is_array and value.size == 1 else value
-            if isinstance(number, Real):
-                found.setdefault(str(key), []).append(float(number))
+            if not isinstance(number, Real):
+                continue
+            try:
+                as_float = float(number)
+            except OverflowError:
+                warn_once(f"The environment's info[{key!r}] is too large to log, and is skipped.")
+            else:
+                found.setdefault(str(key), []).append(as_float)
     return {key: sum(values) / len(values) for key, values in found.items()}

@@ -102,7 +102,7 @@ class ActionRepeat(Wrapper):
         for _ in range(self._times):
             observation, outcome = self.env.step(actions)
             self._acting = self._who_acts(observation)
-            team_reward += outcome.team_reward
+            team_reward += float(checked(outcome.team_reward, (), "team_reward"))
             if outcome.rewards is not None:
                 rewards += checked(outcome.rewards, team, "rewards")
             if outcome.terminated or outcome.truncated or (self._acting & ~decided).any():

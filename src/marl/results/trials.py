@@ -14,6 +14,8 @@ from marl.results.runs import Point, Run, shared_depth
 
 # Only a run's first part has these.
 _STARTING_KEYS = ("init_from", "critic_from")
+# A run from before this key gains it when resumed, and is still a seed like its fellows.
+_SPELLED_OUT_ON_RESUME = "env_args.image_layout"
 
 
 @dataclass(eq=False)
@@ -46,6 +48,8 @@ class Trial:
         settings = significant(self.last, ignore) | {
             k: first[k] for k in _STARTING_KEYS if k in first
         }
+        if _SPELLED_OUT_ON_RESUME not in self.parts[0].settings:
+            settings.pop(_SPELLED_OUT_ON_RESUME, None)
         if self.changed_on_resume and "before_resume" not in ignore:
             settings["before_resume"] = self.changed_on_resume
         return settings

@@ -1,3 +1,4 @@
+import json
 import sys
 
 import gymnasium
@@ -5,8 +6,12 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
+from marl.artifacts.checkpoint import MANIFEST
+from marl.cli import main
+from marl.core.config import resolve
 from marl.core.errors import MarlError
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.once import warn_once
 from tests.envs.playing import assert_same_reports, batch, choose, part, play, team
 
 FORAGING = "lbforaging:Foraging-5x5-2p-1f-v3"
@@ -168,8 +173,8 @@ def test_a_team_plays_on_until_every_agent_is_done(scripted, terminated):
     [
         ({"observation": (1, np.ones(4))}, "Agent 1's observation does not fit"),
         ({"observation": (2, np.ones(3))}, "Agent 0's observation does not fit"),
-        ({"observation": (1,)}, "1 observations for 2 agents"),
-        ({"info": {"action_mask": [[1, 1, 1]]}}, "1 action masks for 2 agents"),
+        ({"observation": (1,)}, "1 observation for 2 agents"),
+        ({"info": {"action_mask": [[1, 1, 1]]}}, "1 action mask for 2 agents"),
         ({"info": {"action_mask": [[1, 1], [1, 1]]}}, "mask has 2 entries"),
     ],
 )
@@ -205,3 +210,67 @@ def test_pictures_need_no_setting():
     play(env, 1)
     picture = env.render(0)
     assert picture.shape == (400, 600, 3) and picture.dtype == np.uint8 and picture.std() > 0
+
+
+def test_masks_in_each_agents_own_info(scripted):
+    _, first = scripted(info=[{"action_mask": [0, 1, 1]}, {}])
+    assert first.avail_actions.tolist() == [[0, 1, 1], [1, 1, 0]]
+
+
+def test_a_number_too_large_to_log_is_skipped_with_one_warning(scripted, caplog):
+    warn_once.cache_clear()
+    kwargs = {"script": [(0, True, False)] * 2, "info": {"ways": 10**400, "score": 3}}
+    reports = play(batch("gym", 2, key="Scripted-v0", kwargs=kwargs), 2)
+    assert list(reports[-1].info) == [{"score": 3}] * 2
+    (message,) = caplog.messages
+    assert "info['ways']" in message
+
+
+class Frames(Scripted):
+    def __init__(self, max_episode_steps=None, queue=None):
+        self.observation_space = spaces.Box(0, 255, (2, 8, 8, 3), np.uint8)
+        self.action_space = spaces.Discrete(2)
+        self.observation, self.info = np.ones((2, 8, 8, 3), np.uint8), {}
+        self.received, self.given = [], (max_episode_steps, queue and queue.pop())
+
+    def step(self, action):
+        return self.observation, 1.0, False, False, {}
+
+
+@pytest.fixture
+def frames(monkeypatch):
+    registration = gymnasium.envs.registration.EnvSpec("Frames-v0", Frames, max_episode_steps=3)
+    monkeypatch.setitem(gymnasium.registry, "Frames-v0", registration)
+
+
+def test_arguments_reach_every_copy_unchanged(frames):
+    env = batch("gym", 2, key="Frames-v0", kwargs={"max_episode_steps": 5, "queue": [1, 2]})
+    assert [copy.env.unwrapped.given for copy in env.copies.envs.values()] == [(5, 2)] * 2
+    assert [rows.n_ended for rows in play(env, 5)] == [0, 0, 0, 0, 0, 2]
+
+
+def test_settings_that_can_have_no_effect_are_refused():
+    with pytest.raises(MarlError, match=r"image_layout.*no Box of three axes"):
+        team("gym", key="CartPole-v1", image_layout="channels_last")
+    with pytest.raises(MarlError, match="single_agent"):
+        part("gym", key="pz-mpe-simple-spread-v3", single_agent=True)
+
+
+def test_a_run_from_before_image_layout_keeps_its_flat_stacks(frames, tmp_path):
+    place = f"local_results_path={tmp_path}"
+    tiny = "config=iql env=gym env_args.key=Frames-v0 t_max=0 test_nepisode=1 use_tensorboard=False"
+    assert main(["with", *tiny.split(), "env_args.image_layout=flat", place]) == 0
+    (manifest,) = tmp_path.glob(f"models/*/*/{MANIFEST}")
+    saved = json.loads(manifest.read_text())
+    del saved["config"]["env_args"]["image_layout"]
+    manifest.write_text(json.dumps(saved))
+    assert main(["with", f"checkpoint_path={manifest.parent}", "evaluate=True", place]) == 0
+
+    def repeated(config):
+        (tmp_path / "config.json").write_text(json.dumps(config))
+        return resolve(
+            [f"{key}={tmp_path / 'config.json'}" for key in ("config", "env")]
+        ).settings.env.settings.image_layout
+
+    assert repeated(saved["config"]) == "flat_stacks"
+    assert repeated(resolve(tiny.split()).values) is None

@@ -150,3 +150,55 @@ def test_pictures_need_no_setting(key):
 def test_mistakes_get_a_clear_message(settings, message):
     with pytest.raises(MarlError, match=message):
         play(batch("pettingzoo", **settings), 3)
+
+
+class Stating(Relay):
+    def __init__(self, tell, space=None):
+        super().__init__()
+        self.state, self.state_space = lambda: tell(self), space
+
+
+def stating(tell, space=None):
+    return team("pettingzoo", key=f"{__name__}:Stating", kwargs={"tell": tell, "space": space})
+
+
+@pytest.mark.parametrize(
+    "space",
+    [None, spaces.Box(0, 1, (4,)), {"clock": spaces.Box(0, 9, ()), "map": spaces.Box(0, 9, (3,))}],
+)
+def test_a_state_may_be_a_dict(space):
+    env = stating(lambda env: {"map": [7, 8, 9], "clock": env.t}, space)
+    env.reset(0)
+    assert env.step(choose(0, 0, 0))[0].state["state"].tolist() == [1, 7, 8, 9]
+
+
+def test_a_state_by_agent_follows_who_is_there():
+    env = stating(lambda env: {agent: ([ord(agent)], [1, 2]) for agent in env.agents})
+    assert env.reset(0).state["state"].tolist() == [97, 1, 2, 98, 1, 2, 0, 0, 0]
+    env.step(choose(0, 0, 0))
+    assert env.step(choose(0, 0, 0))[0].state["state"].tolist() == [0, 0, 0, 98, 1, 2, 99, 1, 2]
+
+
+def test_a_state_of_none_is_no_state():
+    assert stating(lambda env: None).spec.state == ()
+
+
+@pytest.mark.parametrize(
+    ("tell", "problem"),
+    [
+        (lambda env: {"phase": "day"}, r"state\(\)\['phase'\] is a str"),
+        (lambda env: dict.fromkeys(range(env.t + 1), 0), "gained the key 1"),
+        (lambda env: {"map": [0] * (env.t + 1)}, "The state does not fit"),
+    ],
+)
+def test_a_state_that_cannot_be_read_is_named(tell, problem):
+    with pytest.raises(MarlError, match=problem):
+        env = stating(tell)
+        env.reset(0)
+        env.step(choose(0, 0, 0))
+
+
+@pytest.mark.parametrize("factory", ["", ":parallel_env"])
+def test_a_module_that_its_package_hands_on(factory):
+    """As gymnasium_robotics does with mamujoco_v1, and this module with simple_spread_v4."""
+    assert team("pettingzoo", key=f"{__name__}.simple_spread_v4{factory}").spec == SPREAD

@@ -8,6 +8,7 @@ from marl.core.specs import ActionSpec, Sensor
 from marl.envs.adapters.actions import ActionWriter
 from marl.envs.adapters.observations import ObservationReader
 from marl.envs.contract import Actions
+from marl.envs.once import warn_once
 from marl.envs.random_play import random_actions
 from tests.envs.playing import batch, play
 
@@ -126,3 +127,93 @@ def test_masks_land_in_their_own_branches(mask):
 def test_real_tasks_with_other_actions_play(key, kwargs, actions):
     env = batch("gym", 2, key=key, kwargs=kwargs, time_limit=4)
     assert env.spec.actions == actions and play(env, 4)[-1].n_ended == 2
+
+
+@pytest.mark.parametrize(
+    ("shape", "layout", "read", "to_height_and_width"),
+    [
+        ((4, 12, 10, 3), None, (12, 10, 12), (1, 2, 0, 3)),
+        ((4, 3, 12, 10), None, (12, 10, 12), (2, 3, 0, 1)),
+        ((12, 10, 3, 4), None, (12, 10, 12), (0, 1, 2, 3)),
+        ((9, 11, 26), None, (11, 26, 9), (1, 2, 0)),
+        ((9, 11, 26), "flat_stacks", (11, 26, 9), (1, 2, 0)),
+        ((9, 11, 26), "channels_last", (9, 11, 26), (0, 1, 2)),
+        ((5, 5, 3), "channels_first", (5, 3, 5), (1, 2, 0)),
+        ((9, 11, 26), "flat", (2574,), (0, 1, 2)),
+        ((4, 12, 10, 3), "flat_stacks", (1440,), (0, 1, 2, 3)),
+    ],
+)
+def test_layouts(shape, layout, read, to_height_and_width):
+    space = Box(0, 255, shape, np.uint8, seed=0)
+    sample = space.sample()
+    (reading,) = ObservationReader([space], layout=layout).read_one(sample).values()
+    np.testing.assert_array_equal(reading, sample.transpose(to_height_and_width).reshape(read))
+
+
+def test_a_guess_is_printed_once_and_a_choice_is_not(caplog):
+    warn_once.cache_clear()
+    grid = Dict(grid=Box(0, 1, (9, 11, 26)), speed=Box(0, 1, (2, 2)))
+    ObservationReader([grid], layout="channels_last")
+    assert not caplog.messages
+    ObservationReader([grid] * 3)
+    (message,) = caplog.messages
+    assert "['grid']" in message and "11 high and 26 wide, with 9 channels" in message
+    assert "env_args.image_layout" in message
+
+
+def test_fractions_in_an_image_of_bytes_are_pointed_out(caplog):
+    warn_once.cache_clear()
+    reader = ObservationReader([SMALL_CAMERA], layout="channels_last")
+    reader.read([np.full((8, 8, 3), 7.0)])
+    assert not caplog.messages
+    reader.read([np.full((8, 8, 3), 0.5)])
+    assert "declared as uint8" in caplog.text
+
+
+@pytest.mark.parametrize("adapter", [ObservationReader, ActionWriter])
+@pytest.mark.parametrize(
+    "space",
+    [Discrete(10**8), Discrete(2**62), MultiDiscrete([2**62] * 4), MultiBinary([10**6, 10**6])],
+    ids=str,
+)
+def test_a_huge_space_is_refused_before_anything_is_built(adapter, space):
+    with pytest.raises(EnvError, match=r"space\['big'\] takes [\d,]+ numbers.*too large"):
+        adapter([Dict(big=space, small=Discrete(2))])
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_widest_bounds_give_finite_actions():
+    most = np.finfo(np.float64).max
+    writer = ActionWriter([Box(-most, most, (2,), np.float64)])
+    (action,) = writer.write(Actions(np.zeros((1, 0), int), np.array([[0.0, 1.0]])))
+    assert action.tolist() == [0, most]
+
+
+NESTED = Tuple([Dict(a=Discrete(2), b=Discrete(3)), Box(0, 1), MultiBinary(3), Discrete(2)])
+
+
+def test_a_nested_mask_allows_just_what_gymnasium_samples():
+    by_key = {"b": np.int8([1, 1, 0]), "a": np.int8([0, 1])}
+    mask = (by_key, None, np.int8([0, 1, 2]), None)
+    NESTED.seed(0)
+    samples = [NESTED.sample(mask) for _ in range(50)]
+    chosen = np.array([[named["a"], named["b"], *keys, last] for named, _, keys, last in samples])
+    writer = ActionWriter([NESTED])
+    drawn = [n in chosen[:, i] for i, size in enumerate(writer.spec.branches) for n in range(size)]
+    assert writer.available([mask]).tolist() == [drawn] == writer.available([drawn]).tolist()
+
+
+@pytest.mark.parametrize(
+    ("space", "mask", "problem"),
+    [
+        (MultiDiscrete([2, 3]), ([1, 1, 0], [1, 0]), r"mask\[0\] has 3 entries"),
+        (NESTED, ({"a": [1, 1], "c": [1, 1, 1]}, None, None, None), "needs 'b'"),
+        (NESTED, ([1, 1], [1, 1]), "has 2 parts"),
+        (MultiBinary(2), [0, 3], "takes 0 .off."),
+        (Discrete(2), [0, -np.inf], "1 for allowed"),
+        (Discrete(2), ["0", "1"], "1 for allowed"),
+    ],
+)
+def test_a_mask_that_does_not_fit_is_refused(space, mask, problem):
+    with pytest.raises(EnvError, match=problem):
+        ActionWriter([space]).available([mask])

@@ -4,7 +4,7 @@ Unequal agents are padded: the choices that an agent lacks are masked, and the c
 numbers that it lacks are ignored.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from typing import Any
 
@@ -13,7 +13,9 @@ from gymnasium import spaces
 
 from marl.core.errors import EnvError
 from marl.core.specs import ActionSpec
-from marl.envs.adapters.observations import Route, unsupported
+from marl.envs.adapters.masks import MaskReader
+from marl.envs.adapters.observations import Route, leaves, named, unsupported
+from marl.envs.adapters.sizes import MAX_WIDTH, require_at_most, width
 from marl.envs.contract import Actions
 from marl.envs.random_play import best_choices
 
@@ -55,13 +57,10 @@ class ActionWriter:
         for index, mask in enumerate(masks):
             if mask is None:
                 continue
-            agent = self._agents[index]
-            flat = _flatten(mask, agent.space)
-            if len(flat) != sum(agent.branches):
-                raise EnvError(
-                    f"Agent {index}'s action mask has {len(flat)} entries, but its space "
-                    f"{agent.space} has {sum(agent.branches)} choices."
-                )
+            try:
+                flat = self._agents[index].masks.read(mask)
+            except ValueError as error:
+                raise EnvError(f"Agent {index}'s {error}") from error
             allowed[index, self._allowed[index].nonzero()[0][: len(flat)]] = flat
         return allowed
 
@@ -77,15 +76,18 @@ class _AgentActions:
     """Gives each simple space inside one agent's space its share of the columns."""
 
     def __init__(self, space: spaces.Space) -> None:
-        self.space = space
+        widths = {named("action", route): width(leaf) for route, leaf in leaves(space)}
+        advice = "Many choices can be split into the branches of a MultiDiscrete."
+        require_at_most(MAX_WIDTH, widths, advice)
         self.branches: list[int] = []
         self.continuous = 0
         self.decode = self._decoder(space, ())
+        self.masks = MaskReader(space)
 
     def _decoder(self, space: spaces.Space, route: Route) -> Decode:
         if isinstance(space, spaces.Dict):
-            named = {key: self._decoder(s, (*route, key)) for key, s in space.spaces.items()}
-            return lambda *columns: {key: decode(*columns) for key, decode in named.items()}
+            by_key = {key: self._decoder(s, (*route, key)) for key, s in space.spaces.items()}
+            return lambda *columns: {key: decode(*columns) for key, decode in by_key.items()}
         if isinstance(space, spaces.Tuple):
             ordered = [self._decoder(s, (*route, i)) for i, s in enumerate(space.spaces)]
             return lambda *columns: tuple(decode(*columns) for decode in ordered)
@@ -126,22 +128,12 @@ class _AgentActions:
         below, above = space.bounded_below, space.bounded_above
         low = np.where(below, space.low, np.where(above, space.high - 2.0, -1.0)).astype(float)
         high = np.where(above, space.high, low + 2.0).astype(float)
+        middle, reach = high / 2 + low / 2, high / 2 - low / 2  # the whole range may overflow
         whole = not np.issubdtype(space.dtype, np.floating)
 
         def decode(_: np.ndarray, continuous: np.ndarray) -> np.ndarray:
             unit = continuous[..., columns].reshape(continuous.shape[:-1] + space.shape)
-            value = np.clip((high + low) / 2 + unit * (high - low) / 2, low, high)
+            value = np.clip(middle + unit * reach, low, high)
             return np.asarray(np.rint(value) if whole else value, space.dtype)
 
         return decode
-
-
-def _flatten(mask: Any, space: spaces.Space | None = None) -> np.ndarray:
-    if mask is None:  # a continuous part
-        return np.zeros(0, bool)
-    if isinstance(mask, Mapping):
-        inner = space.spaces if isinstance(space, spaces.Dict) else dict.fromkeys(mask)
-        return np.concatenate([_flatten(mask.get(key), part) for key, part in inner.items()])
-    if isinstance(mask, list | tuple) and not all(map(np.isscalar, mask)):
-        return np.concatenate([_flatten(part) for part in mask])
-    return np.asarray(mask, bool).ravel()

@@ -17,6 +17,7 @@ from marl.core.errors import ConfigError, EnvError, SettingError, nearest
 from marl.core.optional import require
 from marl.core.registry import import_object
 from marl.core.settings import setting
+from marl.envs.adapters.images import Layout
 from marl.envs.wrappers import WrapperSettings
 
 # Packages that an extra of ours installs.
@@ -49,6 +50,15 @@ class KeyedSettings(AdapterSettings):
         return self.key
 
 
+@dataclass(frozen=True)
+class SpaceSettings(KeyedSettings):
+    """For a package whose tasks declare the shapes of what they show."""
+
+    image_layout: Layout | None = setting(
+        None, "How to read a Box of three axes or more. By default it is guessed, and printed."
+    )
+
+
 def import_module(name: str) -> ModuleType:
     """Import a task's module from the installed packages or the working directory."""
     package = name.partition(".")[0]
@@ -57,7 +67,11 @@ def import_module(name: str) -> ModuleType:
     try:
         return importlib.import_module(import_object(f"{name}:__name__"))
     except ConfigError as error:
-        parent = name.rpartition(".")[0]
+        parent, _, last = name.rpartition(".")
+        # A package may hand on a module from deeper inside it, for `from package import module`.
+        handed_on = getattr(sys.modules.get(parent), "__dict__", {}).get(last)
+        if isinstance(handed_on, ModuleType):
+            return handed_on
         folders = getattr(sys.modules.get(parent), "__path__", [])
         siblings = [module.name for module in pkgutil.iter_modules(folders, f"{parent}.")]
         hint = "" if name in siblings else nearest(name, siblings)
@@ -66,11 +80,18 @@ def import_module(name: str) -> ModuleType:
 
 def construct(task: str, factory: Callable[..., Any], arguments: Mapping[str, Any]) -> Any:
     try:
-        return factory(**arguments)
+        return factory(**own_copy(dict(arguments)))
     except TypeError as error:
         if "argument" not in str(error):
             raise
         raise SettingError("env_args.kwargs", f"'{task}' can't be built: {error}") from error
+
+
+def own_copy(value: Any) -> Any:
+    """A constructor may change its lists and dicts, which the task's next copy must not notice."""
+    if type(value) is dict:
+        return {key: own_copy(item) for key, item in value.items()}
+    return type(value)(map(own_copy, value)) if type(value) in (list, tuple) else value
 
 
 def draw(env: Any) -> np.ndarray | None:

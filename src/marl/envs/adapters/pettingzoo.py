@@ -7,15 +7,15 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from gymnasium import spaces
 
 from marl.core.errors import EnvError, SettingError, nearest
 from marl.core.registry import import_object
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec
 from marl.envs.adapters.actions import ActionWriter
-from marl.envs.adapters.common import KeyedSettings, construct, draw, import_module
-from marl.envs.adapters.observations import ObservationReader, mask_inside
+from marl.envs.adapters.common import SpaceSettings, construct, draw, import_module, own_copy
+from marl.envs.adapters.observations import ObservationReader, mask_inside, require_use_of
+from marl.envs.adapters.states import StateReader
 from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
 from marl.envs.team import Observation, Outcome, TeamEnv
@@ -33,7 +33,7 @@ def from_epymarl(key: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class PettingZooSettings(KeyedSettings):
+class PettingZooSettings(SpaceSettings):
     example = "mpe2.simple_spread_v4"
     key: str = setting("", "A module with parallel_env, a registered id, or module:factory.")
 
@@ -45,11 +45,11 @@ class PettingZooSettings(KeyedSettings):
 class PettingZooEnv(TeamEnv):
     Settings = PettingZooSettings
 
-    def __init__(self, settings: KeyedSettings) -> None:
+    def __init__(self, settings: SpaceSettings) -> None:
         super().__init__(settings)
         factory = _find(settings.key)
         try:
-            self.env = factory(**{"render_mode": "rgb_array", **settings.kwargs})
+            self.env = factory(**{"render_mode": "rgb_array", **own_copy(settings.kwargs)})
         except (TypeError, ValueError, AssertionError):  # it has no such mode
             self.env = construct(settings.key, factory, settings.kwargs)
         if hasattr(self.env, "agent_iter"):
@@ -57,12 +57,15 @@ class PettingZooEnv(TeamEnv):
         if not getattr(self.env, "possible_agents", None):
             raise EnvError(f"'{settings.key}' must list its possible_agents: a team has one size.")
         self.agents = list(self.env.possible_agents)
-        self._reader = ObservationReader([self.env.observation_space(a) for a in self.agents])
+        shown = [self.env.observation_space(agent) for agent in self.agents]
+        self._reader = ObservationReader(shown, layout=settings.image_layout)
         self._writer = ActionWriter([self.env.action_space(a) for a in self.agents])
         self._alive = np.ones(len(self.agents), bool)
         self._allowed = self._writer.available()
-        self._state_reader: ObservationReader | None = None
+        self._state_reader: StateReader | None = None
         self._state_reader = self._discover_state()
+        shown += [self._state_reader.space] if self._state_reader else []
+        require_use_of(settings.image_layout, shown)
         state = self._state_reader.sensors if self._state_reader else ()
         self.spec = EnvSpec(len(self.agents), self._reader.sensors, self._writer.spec, state)
 
@@ -113,23 +116,24 @@ class PettingZooEnv(TeamEnv):
             mask = mask_inside(seen.get(agent))
             masks.append(mask_inside(infos.get(agent)) if mask is None else mask)
         self._allowed = self._writer.available(masks)
-        state = self._state_reader.read_one(self.env.state()) if self._state_reader else None
+        state = self._state_reader.read(self.env.state()) if self._state_reader else None
         return Observation(self._reader.read(observations), state, self._allowed, self._alive)
 
-    def _discover_state(self) -> ObservationReader | None:
+    def _discover_state(self) -> StateReader | None:
         """Plays a few steps, to see if there is a state that the observations don't hold."""
-        rng = np.random.default_rng(0)
+        rng, layout = np.random.default_rng(0), self.settings.image_layout
         seen, infos = self.env.reset(seed=0)
         for _ in range(_PROBE_STEPS):
             try:
                 state = self.env.state()
             except (NotImplementedError, AttributeError, TypeError):
                 return None
+            # Earlier records, which have this layout, were trained with None as a state of zeros.
+            if state is None and layout != "flat_stacks":
+                return None
             if not _is_joined(state, [seen[agent] for agent in self.agents if agent in seen]):
-                space = getattr(self.env, "state_space", None)
-                if space is None:
-                    space = spaces.Box(-np.inf, np.inf, np.shape(state))
-                return ObservationReader([space], "state")
+                declared = getattr(self.env, "state_space", None)
+                return StateReader(state, declared, self.agents, layout)
             self._alive = self._present()
             self._observation(seen, infos)
             seen, *_, infos = self._send(random_actions(self._writer.spec, self._allowed, rng))
@@ -148,7 +152,8 @@ def _find(key: str) -> Callable[..., Any]:
     pettingzoo = import_module("pettingzoo")
     name = from_epymarl(key) or key
     if ":" in name:
-        return import_object(name)
+        module_name, _, factory = name.partition(":")
+        return import_object(f"{import_module(module_name).__name__}:{factory}")
     if "/" in name or "-" in name:
         if name.startswith("mpe/"):
             import_module("mpe2")

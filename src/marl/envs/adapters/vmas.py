@@ -17,8 +17,8 @@ from marl.core.settings import setting
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
 from marl.envs.adapters.actions import ActionWriter
-from marl.envs.adapters.common import KeyedSettings, construct, drawing_with_opengl, import_module
-from marl.envs.adapters.observations import ObservationReader
+from marl.envs.adapters.common import SpaceSettings, construct, drawing_with_opengl, import_module
+from marl.envs.adapters.observations import ObservationReader, require_use_of
 from marl.envs.contract import Actions, EnvContext, Rows, View
 from marl.envs.lockstep import LockstepEnvironment, Outcomes
 from marl.envs.team import numbers_in
@@ -26,7 +26,7 @@ from marl.envs.wrappers import Frames
 
 
 @dataclass(frozen=True)
-class VmasSettings(KeyedSettings):
+class VmasSettings(SpaceSettings):
     example = "navigation"
     key: str = setting("", "A scenario's name, or module:Class for your own.")
     time_limit: int = setting(100, "Cut episodes short after this many steps.", at_least=1)
@@ -53,7 +53,9 @@ class VmasEnv(LockstepEnvironment):
             raise SettingError(f"env_args.kwargs.{min(taken)}", "the adapter sets this itself.")
         arguments = {"continuous_actions": False, **settings.kwargs, **fixed}
         self.env = construct(settings.key, vmas.make_env, arguments)
-        self._reader = ObservationReader([_modern(space) for space in self.env.observation_space])
+        shown = [_modern(space) for space in self.env.observation_space]
+        self._reader = ObservationReader(shown, layout=settings.image_layout)
+        require_use_of(settings.image_layout, shown)
         self._writer = ActionWriter([_modern(space) for space in self.env.action_space])
         spec = EnvSpec(self.env.n_agents, self._reader.sensors, self._writer.spec)
         self._frames = Frames(spec, settings.frame_stack, n_slots)
