@@ -1,8 +1,9 @@
 """What a player is asked and what it answers, in Python and as JSON. See ``docs/deploying.md``."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Literal
 
 import numpy as np
@@ -17,6 +18,7 @@ MAX_ACTION_NUMBERS = 1_000_000  # over a team's masks and continuous actions
 
 _MASKS = ("avail_actions", "alive", "acts")
 _FIELDS = ("obs", *_MASKS, "actions", "memory", "rejected", "seed")
+_OF_A_REJECTED_MOVE = ("discrete", "continuous", "why")
 _KIND_BY_RANK: dict[int, Literal["vector", "entities", "image"]] = {
     2: "vector",
     3: "entities",
@@ -66,18 +68,27 @@ def read_turn(request: Any, spec: EnvSpec | None) -> Turn:
     """With no ``spec``, for a player that takes any game, the request gives the sizes."""
     if not isinstance(request, dict):
         raise InputError("The body must be a JSON object.")
-    if unknown := next((key[:100] for key in request if key not in _FIELDS), None):
-        raise InputError(f"There is no field '{unknown}'.{nearest(unknown, _FIELDS)}")
+    require_known(request, _FIELDS)
+    obs = request.get("obs")
+    if spec and isinstance(obs, dict):
+        require_known(obs, [sensor.name for sensor in spec.sensors], "obs.")
+    arrays = (
+        {f"obs.{name}": one for name, one in obs.items()} if isinstance(obs, dict) else {"obs": obs}
+    )
+    refuse_text(arrays | {name: request.get(name) for name in _MASKS})
     declared = _declared_actions(request.get("actions"))
     spec = spec or _implied_spec(request, declared)
     if declared not in (None, spec.actions):
         raise InputError(f"'actions' does not fit this policy, which is for {spec}.")
-    seed, rejected = request.get("seed"), request.get("rejected") or []
+    seed, rejected = request.get("seed"), request.get("rejected")
+    rejected = [] if rejected is None else rejected
     if seed is not None and not (type(seed) is int and 0 <= seed < 2**64):
         raise InputError("'seed' must be a whole number from 0 to 2^64 - 1.")
     if not isinstance(rejected, list) or not all(isinstance(move, dict) for move in rejected):
         raise InputError("'rejected' must be a list of objects.")
-    view = team_view(spec, request.get("obs"), *map(request.get, _MASKS))
+    for move in rejected:
+        require_known(move, _OF_A_REJECTED_MOVE, "rejected.")
+    view = team_view(spec, obs, *map(request.get, _MASKS))
     return Turn.of(view, spec, memory=request.get("memory"), rejected=tuple(rejected), seed=seed)
 
 
@@ -88,12 +99,30 @@ def read_actions(reply: Any, turn: Turn) -> Actions:
 
     def part(name: str, width: int, dtype: str) -> np.ndarray:
         shape = (len(turn.acts), width)
+        refuse_text({name: reply.get(name)} if width else {})
         return shaped(reply.get(name), name, shape, dtype) if width else np.zeros(shape, dtype)
 
     return Actions(
         part("discrete", len(turn.actions.branches), "int64"),
         part("continuous", turn.actions.continuous, "float32"),
     )
+
+
+def require_known(given: Mapping[str, Any], fields: Collection[str], within: str = "") -> None:
+    for key in given:
+        if key not in fields:
+            hint = nearest(key[:100], fields) or f" The fields are {', '.join(fields)}."
+            raise InputError(f"There is no field '{within}{key[:100]}'.{hint}")
+
+
+def refuse_text(arrays: Mapping[str, Any]) -> None:
+    """NumPy would read "1.5" as a number."""
+    for name, value in arrays.items():
+        level = [value]
+        while level:
+            if str in set(map(type, level)):
+                raise InputError(f"'{name[:100]}' must be an array of numbers, but holds text.")
+            level = list(chain.from_iterable(row for row in level if isinstance(row, list)))
 
 
 def _plain(value: Any) -> Any:
@@ -105,7 +134,8 @@ def _plain(value: Any) -> Any:
 def _declared_actions(given: Any) -> ActionSpec | None:
     if given is None:
         return None
-    if isinstance(given, dict) and set(given) <= {"branches", "continuous"}:
+    if isinstance(given, dict):
+        require_known(given, ("branches", "continuous"), "actions.")
         branches, size = given.get("branches", []), given.get("continuous", 0)
         counts = [*branches, size] if isinstance(branches, list) else [None]
         if all(type(n) is int and n >= 0 for n in counts) and all(branches) and any(counts):
