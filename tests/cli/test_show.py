@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import subprocess
 
 import pytest
 
@@ -75,3 +76,16 @@ def test_a_run_is_found_by_id_end_token_or_folder(tmp_path, capsys):
 def test_an_epymarl_run_gets_epymarls_command(capsys):
     command = "python src/main.py --config=qmix --env-config=gymma with env_args.key=lbforaging:"
     assert command in show(capsys, EPYMARL_RUN)
+
+
+@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
+def test_a_shell_reads_the_printed_command_as_it_was_typed(tmp_path, capsys):
+    typed = ["label=two\nlines", "name=it's \\n \x1b[0m1\u3000名 $HOME\n", "seed=1"]
+    folder = write_run(tmp_path)
+    record = json.loads((folder / "run.json").read_text())
+    record["meta"]["options"] = {"UPDATE": typed}
+    (folder / "run.json").write_text(json.dumps(record))
+    assert main(["show", str(folder)]) == 0
+    line = capsys.readouterr().out.partition("today's presets:\n")[2].splitlines()[0]
+    words = subprocess.check_output(["bash", "-c", f"printf '%s\\0' {line}"]).decode().split("\0")
+    assert words[-4:-1] == typed

@@ -9,6 +9,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+_ESCAPES = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
+
 
 def slug(text: str) -> str:
     """One folder name that is valid on every system: letters, digits, '.', '_' and '-'."""
@@ -17,7 +19,22 @@ def slug(text: str) -> str:
 
 def command_line(words: Sequence[str]) -> str:
     """``words`` quoted for this system's shell."""
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)
+    return subprocess.list2cmdline(words) if os.name == "nt" else " ".join(map(_quoted, words))
+
+
+def _quoted(word: str) -> str:
+    """Line breaks and control codes can't be copied from a terminal: bash and zsh take $'...'."""
+    if word.isprintable():
+        return shlex.quote(word)
+    return "$'" + "".join(map(_escaped, word)) + "'"
+
+
+def _escaped(letter: str) -> str:
+    if letter in _ESCAPES or letter.isprintable():
+        return _ESCAPES.get(letter, letter)
+    # Python holds a byte that was not UTF-8 as one of these surrogates.
+    errors = "surrogateescape" if "\udc80" <= letter <= "\udcff" else "surrogatepass"
+    return "".join(f"\\{byte:03o}" for byte in letter.encode(errors=errors))
 
 
 def shown(path: Path) -> str:
