@@ -55,7 +55,7 @@ def test_nothing_to_draw_is_explained(tmp_path, capsys, monkeypatch):
         assert main(["plot", ".", *words]) == 1
         return capsys.readouterr().err
 
-    assert "have no test_return_mean against time" in failure("--x", "time")
+    assert "has no test_return_mean against time" in failure("--x", "time")
     assert "none is a training run that meets" in failure("-w", "seed=5")
     assert "They have: test_return_mean" in failure("--metric", "wins")
     assert "Can't write" in failure("-o", str(folder / "run.json" / "a.png"))
@@ -65,3 +65,13 @@ def test_nothing_to_draw_is_explained(tmp_path, capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "matplotlib.font_manager", None)
     assert 'pip install -e ".[results]"' in failure()
     assert not list(tmp_path.glob("*.png"))
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_letters_come_from_any_font_that_has_them_or_are_noted(tmp_path, capsys):
+    # Of the fonts that come with matplotlib, STIX has the first letter, and none the second.
+    write_run(tmp_path, name="の\U0003134a")
+    assert main(["plot", str(tmp_path), f"--output={tmp_path / 'a.pdf'}"]) == 0
+    (note,) = capsys.readouterr().err.splitlines()
+    assert "the letters \U0003134a," in note and "Noto Sans CJK" in note
+    assert (tmp_path / "a.pdf").read_bytes().count(b"/FontFile") >= 2

@@ -1,7 +1,7 @@
 import json
 import math
 import shutil
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
@@ -9,7 +9,7 @@ from marl.core.errors import MarlError
 from marl.results.files import JsonFile
 from marl.results.listing import list_runs
 from marl.results.runs import TEST_RETURN, find_runs
-from tests.results.written import EPYMARL_RUN, dump, write_run
+from tests.results.written import BEGAN, EPYMARL_RUN, dump, write_run
 
 
 def only_run(folder):
@@ -118,3 +118,25 @@ def test_a_silent_run_was_killed(tmp_path):
     now = datetime.now(UTC).replace(tzinfo=None).isoformat()
     dump(write_run(tmp_path) / "run.json", {"status": "RUNNING", "heartbeat": now})
     assert [run.status for run in find_runs([tmp_path])] == ["killed", "running"]
+
+
+@pytest.mark.parametrize(
+    ("last", "seconds", "output", "status"),
+    [
+        (99_010, 9000, "", "completed"),  # the next test was due after t_max
+        (97_010, 300, "", "completed"),  # the rest fit between two heartbeats
+        (97_010, 9000, "", "killed"),
+        (50_010, 5, "", "killed"),
+        (10, 5, "", "killed"),
+        (10, 5, "[INFO 12:00:05] my_main Finished Training\nExiting Main\n", "completed"),
+    ],
+)
+def test_pymarl_never_records_its_ending(tmp_path, last, seconds, output, status):
+    steps = list(range(10, last + 1, 1000))
+    folder = write_run(tmp_path, [0] * len(steps), steps=steps, status="RUNNING", t_max=100_000)
+    if not output:
+        assert find_runs([tmp_path])[0].status == "killed"  # ours do record it
+    times = {"start_time": BEGAN, "heartbeat": BEGAN + timedelta(seconds=seconds)}
+    dump(folder / "run.json", {"status": "RUNNING"} | {k: t.isoformat() for k, t in times.items()})
+    (folder / "cout.txt").write_text(output)
+    assert find_runs([tmp_path])[0].status == status

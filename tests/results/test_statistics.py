@@ -1,3 +1,4 @@
+import tracemalloc
 from functools import partial
 
 import numpy as np
@@ -8,6 +9,7 @@ from marl.results import statistics
 from marl.results.comparison import compare, finished_trials, score_table
 from marl.results.curves import band, lines, smoothed, up_to
 from marl.results.runs import TEST_RETURN, Point
+from marl.results.statistics import bootstrap_improvement
 from tests.results.written import grouped, write_run, write_sweep
 
 
@@ -143,3 +145,14 @@ def test_a_method_that_missed_a_task_is_not_compared_over_all(tmp_path):
     overall, maze, _ = compare(finished_trials(grouped(tmp_path), TEST_RETURN, np.inf), notes)
     assert "iql" not in overall.iqm and "iql" in maze.iqm
     assert notes == ["iql has scores on 1 of 2 tasks: it is not compared over all tasks."]
+
+
+def test_many_runs_need_no_array_of_all_pairs():
+    x, y = np.random.default_rng(0).integers(0, 50, (2, 200)).astype(float)
+    bootstrap_improvement([x[:2]], [y[:2]])  # imports SciPy
+    tracemalloc.start()
+    estimate = bootstrap_improvement([x], [y])
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert estimate.value == pytest.approx((1 + np.sign(x[:, None] - y).mean()) / 2)
+    assert peak < 40e6  # one batch of all pairs takes 160 MB

@@ -8,6 +8,7 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from marl.core.errors import MarlError, nearest
+from marl.core.words import counted
 from marl.results.files import number
 from marl.results.groups import Grouping, group_trials
 from marl.results.listing import list_runs, select
@@ -90,7 +91,9 @@ def chosen_groups(flags: argparse.Namespace) -> tuple[Grouping, list[Run]]:
     wanted = set(chosen)
     trials = [trial for trial in join_resumed(runs) if trial.last in wanted]
     if not trials:
-        raise MarlError(f"Of {len(runs)} runs, none is a training run that meets the conditions.")
+        raise MarlError(
+            f"Of {counted(len(runs), 'run')}, none is a training run that meets the conditions."
+        )
     require_metric([part for trial in trials for part in trial.parts], flags.metric)
     ignore = [*flags.ignore, *(["t_max"] if math.isfinite(flags.until) else [])]
     return group_trials(trials, ignore), chosen

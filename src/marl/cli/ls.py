@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 from marl.cli import browsing
+from marl.core.words import counted
 from marl.results.differences import differing, significant
 from marl.results.listing import (
     COLUMNS,
@@ -43,7 +44,7 @@ def main(argv: list[str]) -> int:
         table = [HEADINGS, *(cells(row, varied[row]) for row in rows)]
         browsing.emit(as_columns(table, to_the_right=range(4, 9)))
     elif runs:
-        print(f"None of the {len(runs)} runs meets the conditions.")
+        print(f"None of the {counted(len(runs), 'run')} meets the conditions.")
     else:
         print(f"There are no Sacred runs under {' or '.join(flags.folders)}.")
     return 0

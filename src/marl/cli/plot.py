@@ -6,6 +6,7 @@ from pathlib import Path
 
 from marl.cli import browsing
 from marl.core.errors import MarlError
+from marl.core.optional import require
 from marl.results.figure import FORMATS, Plot, render, style
 from marl.results.files import number
 
@@ -33,13 +34,15 @@ def main(argv: list[str]) -> int:
     parser.add_argument("--dpi", type=_dpi, default=200, help="of a PNG (default: %(default)s)")
     flags = parser.parse_intermixed_args(argv)
 
-    with style():
-        grouping, _ = browsing.chosen_groups(flags)
-        plot = Plot(flags.metric, flags.x, flags.until, flags.smooth, flags.size)
-        bands = plot.bands(grouping)
-        browsing.warn(grouping.notes)
-        if not bands:
-            raise MarlError("That leaves nothing to draw.")
+    require("matplotlib", "results")  # before reading the runs, which may take long
+    grouping, _ = browsing.chosen_groups(flags)
+    plot = Plot(flags.metric, flags.x, flags.until, flags.smooth, flags.size)
+    bands = plot.bands(grouping)
+    fonts = plot.fonts(bands, grouping.notes)
+    browsing.warn(grouping.notes)
+    if not bands:
+        raise MarlError("That leaves nothing to draw.")
+    with style(fonts):
         figure = plot.draw(bands)
         for path in flags.output or [Path("curves.png")]:
             browsing.write(path, render(figure, path.suffix.lower(), flags.dpi))

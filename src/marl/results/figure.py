@@ -3,7 +3,9 @@
 import io
 import math
 import textwrap
-from collections.abc import Mapping
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,11 +13,13 @@ import numpy as np
 
 from marl.core.errors import MarlError
 from marl.core.optional import require
+from marl.core.words import counted
 from marl.results.curves import COLOURS, Axis, Band, band, lines, smoothed, title
 from marl.results.differences import group_by
+from marl.results.fonts import fonts_for
 from marl.results.groups import Group, Grouping
 from marl.results.runs import TEST_RETURN
-from marl.results.tables import printable
+from marl.results.tables import printable, text_width
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 36
@@ -36,8 +40,6 @@ _STYLE = {
     "grid.color": "#e6e6e6",
     "grid.linewidth": 0.6,
 }
-# Where installed, these supply the letters that matplotlib's own font lacks.
-_CJK_FONTS = ("Noto Sans CJK KR", "Noto Sans CJK JP", "Malgun Gothic", "Apple SD Gothic Neo")
 
 
 @dataclass(frozen=True)
@@ -56,11 +58,24 @@ class Plot:
             if seeds := lines(curves, self.axis, self.until):
                 found[group] = band([smoothed(line, self.smooth) for line in seeds])
             if n_missing := len(curves) - len(seeds):
+                verb = "has" if n_missing == 1 else "have"
                 grouping.notes.append(
-                    f"{n_missing} of {len(curves)} runs of {group.method} on {group.task} "
-                    f"have no {self.metric} against {self.axis}."
+                    f"{n_missing} of {counted(len(curves), 'run')} of {group.method} on "
+                    f"{group.task} {verb} no {self.metric} against {self.axis}."
                 )
         return found
+
+    def fonts(self, bands: Mapping[Group, Band], notes: list[str]) -> list[str]:
+        """The families for ``style``. Letters that none has are noted."""
+        labels = [self.metric, *(group.task + group.method for group in bands)]
+        families, lacking = fonts_for(printable("".join(labels)))
+        if lacking:
+            notes.append(
+                f"No installed font has the letters {lacking[:20]}, so a PNG or PDF shows boxes. "
+                "Install one, such as Noto Sans CJK for Chinese, Japanese and Korean "
+                "(apt install fonts-noto-cjk), or write an SVG, which uses its viewer's fonts."
+            )
+        return families
 
     def draw(self, bands: Mapping[Group, Band]) -> Any:
         """A matplotlib figure. Call it, and ``render``, within ``style()``."""
@@ -90,7 +105,7 @@ class Plot:
     def _label(self, axes: Any, task: str, last_x: float) -> float:
         """Returns the unit of x."""
         letters = round(self.panel_inches[0] * 11)
-        axes.set_title(textwrap.fill(printable(task), letters))
+        axes.set_title(_wrapped(printable(task), letters))
         axes.set_ylabel(printable(title(self.metric)))
         if self.axis == "steps":
             axes.set_xlabel("Environment steps")
@@ -112,12 +127,16 @@ class Plot:
         for method in handles:
             counts = sorted({b.n_seeds for g, b in bands.items() if g.method == method})
             seeds = f"{counts[0]}–{counts[-1]}" if counts[1:] else f"{counts[0]}"
-            labels.append(textwrap.fill(f"{printable(method)}, n={seeds}", round(width * 12)))
-        n_columns = max(1, int(width / (0.6 + 0.075 * max(map(len, labels)))))
+            labels.append(_wrapped(f"{printable(method)}, n={seeds}", round(width * 12)))
+        n_columns = max(1, int(width / (0.6 + 0.075 * max(map(text_width, labels)))))
         legend = figure.legend(
             handles.values(), labels, loc="outside lower center", ncols=n_columns, frameon=False
         )
         figure.set_figheight(height + legend.get_window_extent().height / figure.dpi)
+
+
+def _wrapped(words: str, letters: int) -> str:
+    return textwrap.fill(words, letters * len(words) // text_width(words)) if words else ""
 
 
 def _draw_band(axes: Any, curve: Band, scale: float, look: int) -> Any:
@@ -136,11 +155,13 @@ def _draw_band(axes: Any, curve: Band, scale: float, look: int) -> Any:
     return line
 
 
-def style() -> Any:
+@contextmanager
+def style(fonts: Sequence[str] = ("DejaVu Sans",)) -> Iterator[None]:
     """A context in which matplotlib has our settings."""
-    installed = require("matplotlib.font_manager", "results").get_font_names()
-    fonts = ["DejaVu Sans", *(font for font in _CJK_FONTS if font in installed), "sans-serif"]
-    return require("matplotlib", "results").rc_context(_STYLE | {"font.family": fonts})
+    settings = _STYLE | {"font.family": [*fonts, "sans-serif"]}
+    with require("matplotlib", "results").rc_context(settings), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing from")  # `Plot.fonts` notes them once
+        yield
 
 
 def render(figure: Any, suffix: str, dpi: int) -> bytes:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from marl.core.errors import MarlError
+from marl.core.words import counted
 from marl.results.curves import Line, lines
 from marl.results.differences import group_by
 from marl.results.groups import Group
@@ -35,7 +36,8 @@ def export(
             continue
         n_runs = min(len(finished[group]) for group in complete)
         if any(len(finished[group]) > n_runs for group in complete):
-            notes.append(f"marl-eval's JSON has only the first {n_runs} runs of each on {env}.")
+            kept = counted(n_runs, "run")
+            notes.append(f"marl-eval's JSON has only the first {kept} of each on {env}.")
         runs = {
             group: [_curves(trial, metric, until) for trial in list(finished[group])[:n_runs]]
             for group in complete

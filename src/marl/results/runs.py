@@ -16,12 +16,16 @@ from typing import Any, NamedTuple
 from marl.core.config.sources import flatten
 from marl.core.errors import MarlError
 from marl.results.files import JsonFile, mapping, number, plain
+from marl.results.pymarl_ending import logged_to_the_end, says_it_finished
 
 TEST_RETURN = "test_return_mean"
-# Sacred beats every 10 s. A run that says it is running but has been silent this long was killed.
+BEAT_SECONDS = 10.0  # Sacred's default
+# A run that says it is running but has been silent this long was killed.
 SILENT_SECONDS = 120.0
 # EPyMARL's names where agents have rewards of their own.
 _ALSO_NAMED = {TEST_RETURN: "test_total_return_mean", "return_mean": "total_return_mean"}
+# PyMARL logs each at an interval of its own.
+_LOGGED_REGULARLY = (TEST_RETURN, "return_mean", "episode")
 # What lies beside a `sacred` folder: large, and without runs.
 _BESIDE_SACRED = {"models", "tb_logs", "env_logs", "wandb", "replays"}
 _SAVING_MODELS = re.compile(r"Saving models to .*[/\\]([^/\\\n]+)[/\\]\d+\s*$", re.MULTILINE)
@@ -80,13 +84,24 @@ class Run:
 
     @cached_property
     def status(self) -> str:
-        """Sacred's, in lower case; or ``killed``, where the run had no chance to say."""
+        """Sacred's, in lower case; where the run had no chance to say, what its files show."""
         status = str(self.record.get("status", "running")).lower()
         if status != "running":
             return status
         beat = number(mapping(self.meta.get("options")).get("--beat-interval"))
-        patience = max(SILENT_SECONDS, 3 * beat if beat > 0 else 0)
-        return "running" if time.time() - self._last_alive <= patience else "killed"
+        beat = beat if beat > 0 else BEAT_SECONDS
+        theirs = self.library != "marl"
+        if theirs and says_it_finished(self.path / "cout.txt"):
+            return "completed"
+        if time.time() - self._last_alive <= max(SILENT_SECONDS, 3 * beat):
+            return "running"
+        return "completed" if theirs and self._logged_to_the_end(beat) else "killed"
+
+    def _logged_to_the_end(self, beat: float) -> bool:
+        logged = Logged(self.path)
+        series = (list(map(number, logged.series(name).steps)) for name in _LOGGED_REGULARLY)
+        unsaved = beat / self.seconds if self.seconds > 0 else 0.0
+        return logged_to_the_end(series, number(self.settings.get("t_max")), unsaved)
 
     @cached_property
     def started(self) -> float:

@@ -13,6 +13,7 @@ from marl.core.optional import require
 
 CONFIDENCE = 0.95
 RESAMPLES = 2000
+_SCORES_AT_ONCE = 500_000  # over a batch of resamples
 
 Scores = Sequence[np.ndarray]
 
@@ -38,8 +39,14 @@ def interquartile_mean(scores: Scores) -> np.ndarray:
 
 def probability_of_improvement(x: Scores, y: Scores) -> np.ndarray:
     """P(X > Y) + ½ P(X = Y) for a run of each, on a task drawn at random."""
-    wins = [np.sign(a[..., :, None] - b[..., None, :]) for a, b in zip(x, y, strict=True)]
-    return np.mean([(1 + signs.mean(axis=(-2, -1))) / 2 for signs in wins], axis=0)
+    return np.mean([_share_of_wins(a, b) for a, b in zip(x, y, strict=True)], axis=0)
+
+
+def _share_of_wins(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """Mann and Whitney's U over the number of pairs. Ranks need no array of all the pairs."""
+    n, m = a.shape[-1], b.shape[-1]
+    ranks = require("scipy.stats", "results").rankdata(np.concatenate([a, b], axis=-1), axis=-1)
+    return np.asarray((ranks[..., :n].sum(axis=-1) - n * (n + 1) / 2) / (n * m))
 
 
 def performance_profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
@@ -60,7 +67,7 @@ def bootstrap(statistic: Callable[[Scores], np.ndarray], scores: Scores) -> Esti
         method="percentile",
         confidence_level=CONFIDENCE,
         n_resamples=RESAMPLES,
-        batch=500,
+        batch=min(500, max(1, _SCORES_AT_ONCE // sum(task.shape[-1] for task in scores))),
         rng=np.random.default_rng(0),  # the same runs always give the same figure
     )
     return Estimate(value, *result.confidence_interval)

@@ -45,16 +45,17 @@ def brief(value: Any) -> str:
 def as_columns(table: Table, to_the_right: Collection[int] = ()) -> str:
     """For a terminal."""
     cells = [[printable(cell) for cell in row] for row in table]
-    widths = [max(map(_width, column)) for column in zip(*cells, strict=True)]
+    widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
 
     def padded(index: int, cell: str) -> str:
-        space = " " * (widths[index] - _width(cell))
+        space = " " * (widths[index] - text_width(cell))
         return space + cell if index in to_the_right else cell + space
 
     return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
 
 
-def _width(cell: str) -> int:
+def text_width(cell: str) -> int:
+    """In Latin letters, of which a Chinese one takes two."""
     wide = 0 if cell.isascii() else sum(unicodedata.east_asian_width(c) in "WF" for c in cell)
     return len(cell) + wide
 

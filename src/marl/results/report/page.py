@@ -1,6 +1,7 @@
 """Filling ``page.html``. ``page.js`` draws the charts from the data that is embedded here."""
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from importlib.resources import files
@@ -115,25 +116,26 @@ def _differences(groups: Sequence[Group]) -> Table:
 
 def _group(group: Group, metric: str, until: float) -> dict[str, Any]:
     """Every statistic against steps; ``metric`` also against time, and seed by seed."""
-    curves = [trial.curves() for trial in group.trials]
-    bands: dict[Axis, dict[str, Any]] = {"steps": {}, "time": {}}
-    wanted: list[tuple[Axis, str]] = [("steps", name) for name in sorted(set().union(*curves))]
-    for axis, name in [*wanted, ("time", metric)]:
-        if seeds := lines((one.get(name, []) for one in curves), axis, until):
-            curve = band(seeds, MAX_POINTS)
-            bands[axis][name] = {
-                "x": _numbers(curve.x, digits=10 if axis == "steps" else 6),
-                "n": curve.n_present.tolist(),
-                "all": curve.n_seeds,
-                **_estimate(Estimate(curve.mean, curve.low, curve.high)),
-            }
+    # Trial by trial, into arrays: all their points at once would take ten times the memory.
+    found: dict[tuple[Axis, str], dict[str, Line]] = defaultdict(dict)
+    axes: tuple[Axis, ...] = ("steps", "time")
+    for trial in group.trials:
+        for name, points in trial.curves().items():
+            for axis in axes if name == metric else axes[:1]:
+                for line in lines([points], axis, until):
+                    found[axis, name][trial.id] = line
+    bands: dict[Axis, dict[str, Any]] = {axis: {} for axis in axes}
+    for axis, name in sorted(found):
+        curve = band(list(found[axis, name].values()), MAX_POINTS)
+        bands[axis][name] = {
+            "x": _numbers(curve.x, digits=10 if axis == "steps" else 6),
+            "n": curve.n_present.tolist(),
+            "all": curve.n_seeds,
+            **_estimate(Estimate(curve.mean, curve.low, curve.high)),
+        }
     each = {
-        axis: [
-            {"id": trial.id, **_thinned(line)}
-            for trial, one in zip(group.trials, curves, strict=True)
-            for line in lines([one.get(metric, [])], axis, until)
-        ]
-        for axis in bands
+        axis: [{"id": name, **_thinned(line)} for name, line in found[axis, metric].items()]
+        for axis in axes
     }
     return {"task": group.task, "method": group.method, "bands": bands, "seeds": each}
 
