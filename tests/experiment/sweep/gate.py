@@ -20,7 +20,8 @@ TINY = (
 
 @dataclass(frozen=True)
 class GateSettings(CueSettings):
-    at_gate: str = "pass"  # or "wait", until the working directory has a file `open`; or "fail"
+    # Or "fail", "kill_parent", or "wait" until the working directory has a file `open`.
+    at_gate: str = "pass"
 
 
 class Gate(Cue):
@@ -34,6 +35,10 @@ class Gate(Cue):
         if self.n_steps == GATE_STEP and self.settings.at_gate == "wait":
             Path(f"waiting-{os.getpid()}").touch()
             eventually(Path("open").exists)
+        if self.n_steps == GATE_STEP and self.settings.at_gate == "kill_parent":
+            Path(f"killer-{os.getpid()}").touch()
+            psutil.Process().parent().kill()
+            os._exit(1)
         return super().advance(actions)
 
 

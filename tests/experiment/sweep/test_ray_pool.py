@@ -27,7 +27,8 @@ def test_trials_share_all_the_gpus(n_gpus, at_once, share):
 def test_trials_finish_on_ray_and_save_when_it_is_stopped(tmp_path, monkeypatch):
     if not shutil.which("unshare") or subprocess.run([*ISOLATED, "true"]).returncode:
         pytest.skip("Ray is only tested in a network namespace, and none can be made here")
-    words = f"sweep --ray --cores 1 with config=iql {TINY} --grid env_args.at_gate=pass,wait"
+    grid = "env_args.at_gate=pass,kill_parent,wait"
+    words = f"sweep --ray --cores 1 with config=iql {TINY} --grid {grid}"
     with tempfile.TemporaryDirectory(dir="/tmp") as short:  # the paths of sockets have a limit
         for name, value in (PATIENT | {"RAY_TMPDIR": short, "HOME": short}).items():
             monkeypatch.setenv(name, value)
@@ -36,5 +37,9 @@ def test_trials_finish_on_ray_and_save_when_it_is_stopped(tmp_path, monkeypatch)
             sweep.terminate()
             assert sweep.wait(PATIENCE_SECONDS) == 130
             assert gone(trial)
-    assert sorted(run.status for run in find_runs([tmp_path])) == ["completed", "interrupted"]
+    assert len(list(tmp_path.glob("killer-*"))) == 1  # Ray did not try it again
+    ended = [
+        run for run in find_runs([tmp_path]) if run.settings["env_args.at_gate"] != "kill_parent"
+    ]
+    assert sorted(run.status for run in ended) == ["completed", "interrupted"]
     assert len(list(tmp_path.glob("results/trials/*/models/*/152/experience.npz"))) == 1

@@ -1,11 +1,14 @@
 """Trials as Ray tasks. Each task starts the same process that a local sweep would."""
 
+import logging
 import math
 import signal
 import socket
 import time
+from collections.abc import Callable
+from functools import partial
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from marl.experiment.sweep import process
 from marl.experiment.sweep.pool import Ending, Pool
@@ -13,14 +16,22 @@ from marl.experiment.sweep.process import Launch
 from marl.experiment.sweep.trial import Trial
 
 GPU_PARTS = 10_000  # Ray counts resources in so many parts
+MAX_MOVES = 3  # a trial may itself be what brings its machines down
+
+
+class _Task(NamedTuple):
+    trial: Trial
+    submit: Callable[[], Any]
+    moves: int = 0
 
 
 class RayPool(Pool):
-    """If a machine leaves, Ray runs its tasks again elsewhere, and so their trials resume."""
+    """The trials of a machine that leaves resume elsewhere. No other failure is tried again."""
 
     def __init__(self, ray: ModuleType) -> None:
-        self._ray, self._task = ray, ray.remote(_attend)
-        self._trials: dict[Any, Trial] = {}
+        # By default Ray would also run a task again, thrice, whose process crashed or was killed.
+        self._ray, self._attend = ray, ray.remote(max_retries=0)(_attend)
+        self._tasks: dict[Any, _Task] = {}
 
     def cores(self) -> int:
         return int(sum(self._on_each_machine("CPU")))
@@ -29,26 +40,35 @@ class RayPool(Pool):
         # A task that asked for more than any one machine has would wait for ever.
         cores = min(cores, max([1, *map(int, self._on_each_machine("CPU"))]))
         gpus = sum(self._on_each_machine("GPU")) if trial.values["use_cuda"] else 0
-        task = self._task.options(num_cpus=cores, num_gpus=gpu_share(gpus, at_once))
-        self._trials[task.remote(launch)] = trial
+        sized = self._attend.options(num_cpus=cores, num_gpus=gpu_share(gpus, at_once))
+        self._submit(_Task(trial, partial(sized.remote, launch)))
 
     def ended(self) -> dict[Trial, Ending]:
         endings: dict[Trial, Ending] = {}
-        for task in self._wait(0):
-            trial = self._trials.pop(task)
+        for result in self._wait(0):
+            task = self._tasks.pop(result)
             try:
-                endings[trial] = self._ray.get(task)
+                endings[task.trial] = self._ray.get(result)
             except self._ray.exceptions.RayError as error:
-                endings[trial] = f"Ray could not run it: {getattr(error, 'cause', error)}"
+                if isinstance(error, self._ray.exceptions.NodeDiedError) and task.moves < MAX_MOVES:
+                    logging.getLogger(__name__).warning(
+                        "The machine of %s has left. It resumes on another.", task.trial
+                    )
+                    self._submit(task._replace(moves=task.moves + 1))
+                else:
+                    endings[task.trial] = f"Ray could not run it: {getattr(error, 'cause', error)}"
         return endings
 
     def close(self) -> None:
-        for task in self._trials:
-            self._ray.cancel(task)  # raises KeyboardInterrupt in it
+        for result in self._tasks:
+            self._ray.cancel(result)  # raises KeyboardInterrupt in it
         self._wait(process.ECHO_SECONDS + process.SAVE_SECONDS)
 
+    def _submit(self, task: _Task) -> None:
+        self._tasks[task.submit()] = task
+
     def _wait(self, seconds: float) -> list[Any]:
-        tasks = list(self._trials)
+        tasks = list(self._tasks)
         return self._ray.wait(tasks, num_returns=len(tasks), timeout=seconds)[0] if tasks else []
 
     def _on_each_machine(self, resource: str) -> list[float]:
