@@ -56,7 +56,7 @@ class Wait(TeamEnv):
 def test_the_survey_finds_the_length_and_how_often_a_reward_tells(settings, length, share):
     Wait.n_steps = 0
     found = survey(batch(WAIT, 2, **settings), RewardSettings())
-    assert found == (2, length, pytest.approx(share), Wait.n_steps)
+    assert found == (2, length, pytest.approx(share), Wait.n_steps, length < 1024)
 
 
 def test_a_run_prints_and_records_its_choices_and_its_record_repeats_it(tmp_path, capsys):
@@ -64,7 +64,8 @@ def test_a_run_prints_and_records_its_choices_and_its_record_repeats_it(tmp_path
     assert main(["with", "config=qmix", *LONG.split(), "td_lambda=0.3", *words]) == 0
     printed = capsys.readouterr().out
     config, info = (
-        json.loads((tmp_path / "sacred/1" / name).read_text()) for name in ("config.json", "info.json")
+        json.loads((tmp_path / "sacred/1" / name).read_text())
+        for name in ("config.json", "info.json")
     )
     assert (config["window"], config["td_lambda"], config["image_encoder"]) == (16, 0.3, "patches")
     assert "window" in info["scene_defaults"] and "td_lambda" not in info["scene_defaults"]

@@ -1,12 +1,13 @@
 """``save_replay=True``: test episodes as GIF files."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from marl.artifacts.camera import Camera
 from marl.artifacts.recording import DEFAULT_FPS, Gif
+from marl.core.paths import shown
 from marl.envs.contract import Environment, Rows
 from marl.runners.base import Spectator
 
@@ -16,8 +17,8 @@ logger = logging.getLogger(__name__)
 class Replays(Spectator):
     """Writes ``<t_env>_<n>.gif`` for each test episode that the first slot plays to its end."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, say: Callable[[str], None] = logger.warning) -> None:
+        self._folder, self._say = folder, say
         self._camera: Camera | None = None
         self._t_env: int | None = None  # of the test in progress
         self._recording: Gif | None = None
@@ -34,8 +35,13 @@ class Replays(Spectator):
         finally:
             self._t_env = None
             self._end_recording(keep=False)
-        if is_first and not self._n_written:
-            logger.warning("save_replay records nothing: this environment draws no pictures.")
+        if is_first and self._n_written:
+            self._say(f"Recording test episodes in {shown(self._folder)}")
+        elif is_first:
+            logger.warning(
+                "save_replay records nothing: this environment draws no pictures. A Unity player "
+                "sends none, but `marl watch` shows a checkpoint in the player's own window."
+            )
 
     def see(self, env: Environment, rows: Rows) -> None:
         if self._camera is None:

@@ -5,8 +5,10 @@ import io
 import sys
 import warnings
 from collections.abc import Sequence
+from contextlib import nullcontext
 
 from marl.core.errors import MarlError
+from marl.core.streams import forgiving_output
 
 # name: (module with ``main(argv) -> int``, what it does). Anything else is for Sacred.
 COMMANDS = {
@@ -22,6 +24,7 @@ COMMANDS = {
     "check-env": ("marl.cli.check_env", "Play an environment at random and report its faults."),
     "unity-player": ("marl.cli.unity_player", "Serve an environment as a Unity player."),
 }
+_LONG_RUNNING = ("marl.cli.train", "marl.cli.sweep")
 EXIT_ERROR = 1
 EXIT_INTERRUPTED = 130
 
@@ -33,6 +36,12 @@ def main(argv: Sequence[str] | None = None) -> int:
         if isinstance(stream, io.TextIOWrapper):  # a name that the console lacks must not end a run
             stream.reconfigure(errors="backslashreplace")
     module = COMMANDS[words.pop(0)][0] if words and words[0] in COMMANDS else "marl.cli.train"
+    # Where the output is a command's product, a failure to write it must show.
+    with forgiving_output() if module in _LONG_RUNNING else nullcontext():
+        return _run(module, words)
+
+
+def _run(module: str, words: list[str]) -> int:
     try:
         return int(importlib.import_module(module).main(words))
     except MarlError as error:

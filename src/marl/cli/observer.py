@@ -43,6 +43,11 @@ class RunFolderObserver(FileStorageObserver):
         with self._writing():
             super().save_cout()
 
+    def queued_event(self, *arguments: Any, **keywords: Any) -> Any:
+        self.copy_sources = False  # Sacred would look for them in the working directory
+        with self._writing():
+            return super().queued_event(*arguments, **keywords)
+
     def started_event(self, *arguments: Any, **keywords: Any) -> Any:
         # With -m the database hands out the id, and knows nothing of the folders here.
         if Path(self.basedir, str(keywords["_id"])).exists():

@@ -1,5 +1,6 @@
 """``marl with config=... env=...``: resolve the configuration, then run it under Sacred."""
 
+import errno
 import logging
 import pdb
 import signal
@@ -11,13 +12,16 @@ from typing import Any
 
 from docopt import DocoptExit, docopt
 from sacred import SETTINGS, Experiment
+from sacred.arg_parser import format_usage
 
 import marl
 from marl.artifacts.checkpoint import find_checkpoint
 from marl.artifacts.pymarl import find_pymarl_models, saved_config
 from marl.cli import COMMANDS, EXIT_ERROR
+from marl.cli.flags import take_setting
 from marl.cli.observer import RunFolderObserver, mongo_observer, replace_config, take_turns
 from marl.cli.program import program_words
+from marl.cli.sacred_flags import check_flags
 from marl.core.config import Config, resolve, scene_defaults
 from marl.core.config.pymarl import split_flags
 from marl.core.errors import ConfigError, MarlError, nearest
@@ -32,12 +36,15 @@ DESCRIPTION = """Train or evaluate a team of agents:
 
 Other commands, each with a --help of its own:
 {commands}"""
+_OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EFBIG)
 
 
 def main(argv: list[str]) -> int:
     SETTINGS.CAPTURE_MODE = "sys"  # "fd" pipes the output through other processes, and is flaky
     experiment = _experiment(lambda run: _train(config, run))
-    _, usage, grammar = experiment.get_usage(Path(program_words()[-1]).name)
+    commands, flags = dict(experiment.gather_commands()), experiment.all_cli_options
+    usage = format_usage(Path(program_words()[-1]).name, experiment.doc, commands, flags)
+    grammar = experiment.get_usage("marl")[2]
     words, chosen = split_flags(argv)
     try:
         options = docopt(grammar, words, default_help=False)
@@ -46,7 +53,7 @@ def main(argv: list[str]) -> int:
     if not argv or options["help"] or options["--help"]:
         print(usage)
         return 0
-    command, commands = options["COMMAND"] or "train", dict(experiment.gather_commands())
+    command = options["COMMAND"] or "train"
     if "=" in command:
         raise ConfigError(_misuse(argv))
     if command not in commands:
@@ -55,11 +62,14 @@ def main(argv: list[str]) -> int:
         )
 
     options["UPDATE"] = [*chosen, *options["UPDATE"]]  # Sacred records them, for `marl show`
-    config = resolve(options["UPDATE"], saved_config)
+    check_flags(options)
+    words = list(options["UPDATE"])
+    if command == "save_config" and (file := take_setting(words, "config_filename")):
+        experiment.add_config(config_filename=file)
+    config = resolve(words, saved_config)
     experiment.path = config.settings.name
-    experiment.add_config(
-        scene_defaults.as_asked(config) if command == "save_config" else config.values
-    )
+    is_for_later = command == "save_config" or options["--queue"]
+    experiment.add_config(scene_defaults.as_asked(config) if is_for_later else config.values)
     if command == "print_config" and (keys := scene_defaults.open_keys(config)):
         print(f"A run may choose others for these, once it has seen the scene: {', '.join(keys)}.")
     if command == "train":
@@ -67,8 +77,10 @@ def main(argv: list[str]) -> int:
         if address := options["--mongo_db"]:
             experiment.observers.append(mongo_observer(address, results))
         require_writable(results)
-        experiment.observers.append(RunFolderObserver(results / "sacred"))
-    return _run(experiment, command, options | {"--mongo_db": None}, _meta(config))
+        folders = [results / "sacred", *map(Path, filter(None, [options["--file_storage"]]))]
+        experiment.observers += map(RunFolderObserver, {f.resolve(): f for f in folders}.values())
+    handled = dict.fromkeys(["--mongo_db", "--file_storage"])
+    return _run(experiment, command, options | handled, _meta(config))
 
 
 class _Stderr:
@@ -135,18 +147,24 @@ def _run(
     experiment: Experiment, command: str, options: dict[str, Any], meta: dict[str, Any]
 ) -> int:
     if level := options["--loglevel"]:
-        logging.getLogger("sacred").setLevel(int(level) if level.isdigit() else level.upper())
+        logging.getLogger("sacred").setLevel(int(level) if level.isdigit() else level)
     # A cluster's SIGTERM must unwind like Ctrl-C, so that players are closed.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         run = experiment._create_run(command, options=options, meta_info=meta)
         take_turns(run)
         run()
+        if run.queue_only:
+            print(f"Queued as run {run._id}. To start it, give its config.json after 'with'.")
     except MarlError:
         raise
-    except Exception:
+    except Exception as error:
         if options["--debug"]:
             raise
+        if isinstance(error, OSError) and error.errno in _OF_THE_DISK:
+            raise MarlError(
+                f"Can't use {error.filename or 'the disk'}: {error.strerror}."
+            ) from error
         traceback.print_exc()
         if options["--pdb"]:
             pdb.post_mortem()

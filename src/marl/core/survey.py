@@ -8,3 +8,4 @@ class Survey(NamedTuple):
     episode_steps: int  # the median; at least this many, if too few episodes ended
     rewarded_share: float  # of the steps, those whose reward told something
     steps: int = 0  # what it cost
+    saw_an_ending: bool = True

@@ -3,10 +3,15 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
 
+import psutil
+
 from marl.core.errors import EnvError
+from marl.core.memory import require_room_for_copies
 from marl.core.specs import EnvSpec
 from marl.envs.board import Board
 from marl.envs.team import Outcome, TeamEnv, numbers_in
+
+WEIGHED = 4, 68  # the copies between these show what each takes; the first also load their modules
 
 
 class Copies:
@@ -14,8 +19,14 @@ class Copies:
 
     def __init__(self, make: Callable[[], TeamEnv], slots: Iterable[int]) -> None:
         self.envs: dict[int, TeamEnv] = {}
+        slots, resident = list(slots), []
         with ExitStack() as opened:
             for slot in slots:
+                if len(self.envs) in WEIGHED:
+                    resident.append(psutil.Process().memory_info().rss)
+                if len(self.envs) == WEIGHED[1]:
+                    each = (resident[1] - resident[0]) / (WEIGHED[1] - WEIGHED[0])
+                    require_room_for_copies(len(slots), each)
                 self.envs[slot] = env = make()
                 opened.callback(env.close)
                 if not isinstance(getattr(env, "spec", None), EnvSpec):

@@ -15,9 +15,11 @@ from marl.core.config.reader import Reader
 from marl.core.config.run import LearnerChoice
 from marl.core.config.sources import Entry, merge
 from marl.core.errors import ConfigError
+from marl.core.memory import Need
 from marl.core.scheme import team_layout
 from marl.core.seeding import Stream, derive_seed, generator
 from marl.core.specs import ActionSpec
+from marl.experiment import room
 from marl.experiment.meter import SimulationMeter
 from marl.learners.base import Learner
 from marl.learners.feeds.base import Feed, FeedContext
@@ -34,6 +36,7 @@ class Parts:
     feed: Feed
     device: torch.device
     meter: SimulationMeter = field(default_factory=SimulationMeter)
+    needs: list[Need] = field(default_factory=list)  # of memory, beside the feed's
 
 
 def choose_device(settings: RunSettings) -> torch.device:
@@ -74,12 +77,15 @@ def build(
         supports = settings.learner.factory.supports(settings.learner.settings)
         if spec.actions.kind not in supports.actions:
             raise ConfigError(_refusal(settings, spec.actions))
+        playing = room.open_episodes(spec, getattr(settings.runner.settings, "batch_size_run", 1))
+        room.require([playing])
         if complete:
             settings = complete(runner)
             context.mac = settings.mac
 
         torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
-        learner = settings.learner.build(settings.mac.build(spec))
+        with room.Weights(device) as weights:
+            learner = settings.learner.build(settings.mac.build(spec))
         learner.to(device)
         runner.attach(learner.mac)
 
@@ -91,7 +97,7 @@ def build(
             feed: Feed = FreshFeed(learner.settings.rollout, feeding)
         else:
             feed = ReplayFeed(learner.settings.replay, feeding)
-        yield Parts(runner, learner, feed, device, meter)
+        yield Parts(runner, learner, feed, device, meter, [playing, weights.need])
 
 
 def _refusal(settings: RunSettings, actions: ActionSpec) -> str:

@@ -5,12 +5,15 @@ import time
 from collections import deque
 from collections.abc import Mapping
 from datetime import timedelta
+from typing import TextIO, cast
 
 from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
+
+from marl.core.streams import Forgiving
 
 REDRAW_SECONDS = 0.25
 PLAIN_LINE_SECONDS = 30.0
@@ -20,7 +23,7 @@ RATE_SAMPLES = 120
 class Display:
     def __init__(self) -> None:
         # The bar goes to the real terminal, past Sacred's copy of the output; lines go through it.
-        console = Console(file=sys.__stdout__)
+        console = Console(file=cast(TextIO, Forgiving(sys.__stdout__)))
         on_terminal = sys.stdout.isatty() and console.is_interactive
         self._live = (
             Live(

@@ -8,6 +8,8 @@ from marl.core.clock import Clock
 from marl.core.config import Config
 from marl.core.curriculum import Curriculum
 from marl.core.stateful import State, Stateful
+from marl.core.streams import nobody_reads
+from marl.core.words import counted
 from marl.experiment.build import Parts
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger
@@ -121,6 +123,7 @@ class Loop:
         self._show_progress()
         if is_due(settings.log_interval):
             self.display.statistics(self.logger.latest)
+            self.stop.requested |= nobody_reads()
         wants_saving |= is_due(settings.save_model_interval) or self._is_new_best()
         self._attended = t_env
         if wants_saving:
@@ -134,7 +137,7 @@ class Loop:
     def _announce(self, report: dict[str, float]) -> None:
         self.display.say(
             f"Test at step {self.clock.t_env:,}: return {report['test_return_mean']:.4g}. "
-            f"It took {self.meter.latest:,} steps."
+            f"It took {counted(self.meter.latest, 'step')}."
         )
 
     def _runner_statistics(self) -> dict[str, float]:

@@ -1,17 +1,60 @@
 """Refusing a run that can't fit in memory, before it collects."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import torch
+from torch.overrides import TorchFunctionMode
 
 from marl.core.errors import ConfigError
 from marl.core.memory import Need, describe_bytes, memory_limit
+from marl.core.scheme import team_layout
+from marl.core.specs import EnvSpec
 from marl.core.survey import Survey
-from marl.experiment.build import Parts
+from marl.learners.feeds.base import Feed
+from marl.runners.recorder import FIRST_ROWS
+
+CPU = torch.device("cpu")
+WEIGHT_COPIES = 5  # themselves, their gradients, two moments, and a target or a checkpoint
+_NETWORK_KEYS = "Lower hidden_dim, critic_hidden_dim or encoder_dim, whichever is large."
 
 
-def require_room(parts: Parts, t_max: int, survey: Callable[[], Survey | None]) -> None:
+def open_episodes(spec: EnvSpec, n_copies: int) -> Need:
+    """Training's and the tests' are kept, and each is copied as it is handed over."""
+    size = 4 * n_copies * FIRST_ROWS * team_layout(spec).row_bytes
+    return Need(size, f"the open episodes of {n_copies:,} copies", "Lower batch_size_run.", CPU)
+
+
+class Weights(TorchFunctionMode):
+    """Counts the tensors that are made under it, and refuses one too many before it is filled."""
+
+    def __init__(self, device: torch.device) -> None:
+        super().__init__()
+        self.need = Need(0, "the networks and their training", _NETWORK_KEYS, device)
+        self._limit = memory_limit(device)
+
+    def __torch_function__(
+        self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
+    ) -> Any:
+        if function is not torch.empty:
+            return function(*args, **(kwargs or {}))
+        outline = function(*args, **(kwargs or {}) | {"device": "meta"})
+        self.need = self.need._replace(size=self.need.size + WEIGHT_COPIES * outline.nbytes)
+        if self.need.size > self._limit:
+            require([self.need])
+        return function(*args, **(kwargs or {}))
+
+
+def require_room(
+    feed: Feed, others: list[Need], t_max: int, survey: Callable[[], Survey | None]
+) -> None:
     """``survey`` is asked how long episodes are only if that could matter."""
-    seen = survey() if _shortfall(parts.feed.needs(episode_steps=t_max)) else None
-    if seen and (problem := _shortfall(parts.feed.needs(seen.episode_steps))):
+    if _shortfall(others + feed.needs(episode_steps=t_max)) and (seen := survey()):
+        require(others + feed.needs(seen.episode_steps))
+
+
+def require(needs: list[Need]) -> None:
+    if problem := _shortfall(needs):
         raise ConfigError(problem)
 
 
@@ -20,9 +63,10 @@ def _shortfall(needs: list[Need]) -> str | None:
         there = sorted((need for need in needs if need.device == device), key=lambda n: -n.size)
         total, limit = sum(need.size for need in there), memory_limit(device)
         if total > limit:
-            shares = ", and ".join(f"{describe_bytes(n.size)} for {n.purpose}" for n in there)
+            large = [need for need in there if need.size > total / 20]
+            shares = ", and ".join(f"{describe_bytes(n.size)} for {n.purpose}" for n in large)
             return (
-                f"This run would take {shares}, but there is only {describe_bytes(limit)} of "
-                f"memory{' on the GPU' * (device.type == 'cuda')}. {there[0].remedy}"
+                f"This run would take at least {shares}, but there is only {describe_bytes(limit)} "
+                f"of memory{' on the GPU' * (device.type == 'cuda')}. {there[0].remedy}"
             )
     return None

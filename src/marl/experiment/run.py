@@ -1,8 +1,9 @@
 """One run from start to end: train or evaluate, and say how it went."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack, closing
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,9 @@ from marl.artifacts.replays import Replays
 from marl.artifacts.store import CheckpointStore
 from marl.artifacts.window import NoDisplayError
 from marl.core.config import Config, RunSettings
+from marl.core.errors import MarlError
 from marl.core.paths import command_line, shown
+from marl.core.words import counted
 from marl.experiment.build import build, choose_device
 from marl.experiment.display import Display
 from marl.experiment.fitting import Fitting
@@ -43,6 +46,7 @@ def execute(
     """
     settings, began = config.settings, time.monotonic()
     with ExitStack() as cleanup:
+        cleanup.enter_context(_exits_as_failures())
         cleanup.callback(folders.release)
         display = cleanup.enter_context(closing(Display()))
         logger = cleanup.enter_context(closing(Logger(sinks)))
@@ -65,7 +69,9 @@ def execute(
         if fitting.told:
             display.say(fitting.told)
         if not settings.evaluate:
-            require_room(parts, settings.t_max, partial(fitting.look, parts.runner))
+            require_room(
+                parts.feed, parts.needs, settings.t_max, partial(fitting.look, parts.runner)
+            )
             if settings.use_wandb:
                 logger.sinks.append(WandbSink(config, folders))
 
@@ -76,7 +82,9 @@ def execute(
         loop = Loop(config, parts, logger, display, store)
         _load(loop, start, weights, critic)
         if settings.evaluate:
-            display.say(f"{settings.test_nepisode} test episodes:\n{display.table(loop.test())}")
+            display.say(
+                f"{counted(settings.test_nepisode, 'test episode')}:\n{display.table(loop.test())}"
+            )
             return logger.latest
 
         if settings.use_tensorboard:
@@ -95,6 +103,19 @@ def execute(
         return logger.latest
 
 
+@contextmanager
+def _exits_as_failures() -> Iterator[None]:
+    """Or an environment's ``sys.exit(0)`` would tell a script that the run had finished."""
+    try:
+        yield
+    except SystemExit as request:
+        where = traceback.extract_tb(request.__traceback__)[-1]
+        raise MarlError(
+            f"The run was cut short by sys.exit({request.code!r}), in {where.name} "
+            f"({where.filename}, line {where.lineno})."
+        ) from request
+
+
 def _opening_lines(config: Config) -> list[str]:
     settings = config.settings
     lines = [getattr(settings.env.settings, "banner", lambda: None)(), *config.notices]
@@ -108,8 +129,7 @@ def _spectators(
 ) -> list[Spectator]:
     spectators: list[Spectator] = []
     if config.settings.save_replay:
-        spectators.append(Replays(folders.replays))
-        display.say(f"Recording test episodes in {shown(folders.replays)}")
+        spectators.append(Replays(folders.replays, display.say))
     if config.settings.render:
         try:
             spectators.append(cleanup.enter_context(closing(LiveView(config))))
@@ -129,11 +149,11 @@ def _load(loop: Loop, start: Source | None, weights: Source | None, critic: Sour
     if isinstance(weights, PyMARLModels):
         say(load_pymarl(learner, weights, values, ["agent"], optional=["mixer", "critic"]))
     elif weights:
-        say(load_weights(learner, weights))
+        say(load_weights(learner, weights, values))
     if isinstance(critic, PyMARLModels):
         say(load_pymarl(learner, critic, values, ["critic"]))
     elif critic:
-        say(load_critic(learner, critic))
+        say(load_critic(learner, critic, values))
     if isinstance(start, PyMARLModels):
         say(load_pymarl(learner, start, values, ["agent"] if loop.settings.evaluate else NETWORKS))
         loop.skip_to(start.t_env)
@@ -147,9 +167,9 @@ def _closing_summary(
 ) -> str:
     clock, settings, final = loop.clock, loop.settings, loop.logger.latest["test_return_mean"]
     lines = [
-        f"\nFinished in {timedelta(seconds=round(seconds))}: {clock.t_env:,} steps, "
-        f"{clock.episodes:,} episodes, {clock.updates:,} updates.",
-        f"Final test return: {final:.4g} ({settings.test_nepisode} episodes).",
+        f"\nFinished in {timedelta(seconds=round(seconds))}: {counted(clock.t_env, 'step')}, "
+        f"{counted(clock.episodes, 'episode')}, {counted(clock.updates, 'update')}.",
+        f"Final test return: {final:.4g} ({counted(settings.test_nepisode, 'episode')}).",
         f"Tests took {loop.meter.share(clock.t_env):.0%} of the simulation.",
     ]
     if clock.agent_steps and not clock.updates:

@@ -1,5 +1,9 @@
 """Starting a new run from another run's weights."""
 
+from collections.abc import Mapping
+from fnmatch import fnmatchcase
+from typing import Any
+
 from torch import nn
 
 from marl.artifacts.checkpoint import Checkpoint
@@ -8,15 +12,27 @@ from marl.core.paths import shown
 from marl.core.stateful import State
 from marl.learners.base import Learner
 
+# Patterns of the keys that set the networks' sizes.
+_SIZING = (
+    *("*_dim", "*embed*", "*_layers", "*use_rnn", "obs_*", "n_*_heads", "n_role*", "image_encoder"),
+    *("share_parameters", "agent", "mac", "mixer", "critic_type", "twin_critics", "common_reward"),
+    *("standardise_observations", "state_dependent_std"),
+)
+_NO_VALUES: Mapping[str, Any] = {}
 
-def load_weights(learner: Learner, source: Checkpoint) -> str:
+
+def load_weights(
+    learner: Learner, source: Checkpoint, values: Mapping[str, Any] = _NO_VALUES
+) -> str:
     """The controller must fit. Any other network is taken if it fits, and otherwise starts anew."""
     saved = source.read("learner")
     fitting = [name for name, own in learner.networks().items() if _fits(own, saved.get(name, {}))]
-    return _load(learner, source, saved, list(dict.fromkeys(["mac", *fitting])))
+    return _load(learner, source, saved, list(dict.fromkeys(["mac", *fitting])), values)
 
 
-def load_critic(learner: Learner, source: Checkpoint) -> str:
+def load_critic(
+    learner: Learner, source: Checkpoint, values: Mapping[str, Any] = _NO_VALUES
+) -> str:
     """The critic, with the statistics that set the scale of its values."""
     if "critic" not in learner.networks():
         raise SettingError("critic_from", "this algorithm has no critic.")
@@ -24,16 +40,52 @@ def load_critic(learner: Learner, source: Checkpoint) -> str:
     if "critic" not in saved:
         raise CheckpointError(f"The checkpoint {source.path} holds no critic.")
     return _load(
-        learner, source, saved, [n for n in ("critic", "returns") if n in learner.networks()]
+        learner,
+        source,
+        saved,
+        [n for n in ("critic", "returns") if n in learner.networks()],
+        values,
     )
 
 
 def _fits(network: nn.Module, saved: State) -> bool:
-    shapes = {key: value.shape for key, value in network.state_dict().items()}
-    return bool(shapes) and shapes == {k: getattr(v, "shape", None) for k, v in saved.items()}
+    return bool(network.state_dict()) and not _misfits(network, saved)
 
 
-def _load(learner: Learner, source: Checkpoint, saved: State, names: list[str]) -> str:
+def _misfits(network: nn.Module, saved: State) -> list[str]:
+    def size(state: State, name: str) -> str:
+        return (
+            " x ".join(map(str, getattr(state[name], "shape", ()))) if name in state else "absent"
+        )
+
+    own = network.state_dict()
+    sizes = ((name, size(saved, name), size(own, name)) for name in own | saved)
+    return [
+        f"{name} is {there} there and {here} here" for name, there, here in sizes if there != here
+    ]
+
+
+def _causes(learner: Learner, source: Checkpoint, values: Mapping[str, Any]) -> str:
+    keys = [key for key in values if any(fnmatchcase(key, pattern) for pattern in _SIZING)]
+    differing = [key for key in keys if source.config.get(key, values[key]) != values[key]]
+    causes = ""
+    if differing:
+        causes += f" It was trained with {' '.join(f'{k}={source.config[k]}' for k in differing)}."
+    if source.spec != learner.spec:
+        causes += f" Its environment had {source.spec}; this one has {learner.spec} (env_args)."
+    return causes
+
+
+def _load(
+    learner: Learner, source: Checkpoint, saved: State, names: list[str], values: Mapping[str, Any]
+) -> str:
+    for name in names:
+        if misfits := _misfits(learner.networks()[name], saved.get(name, {})):
+            more = f", and {len(misfits) - 3} more differ" if len(misfits) > 3 else ""
+            raise CheckpointError(
+                f"The checkpoint {source.path} does not fit this run's {name}: "
+                f"{'; '.join(misfits[:3])}{more}.{_causes(learner, source, values)}"
+            )
     with source.fitting():
         for name in names:
             learner.networks()[name].load_state_dict(saved[name])

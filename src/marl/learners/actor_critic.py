@@ -35,8 +35,10 @@ from marl.ops.second_core import Pair
 @dataclass(frozen=True)
 class ActorCriticSettings:
     critic_type: Part[ValueCritic] = part(CRITICS, "cv_critic", "The critic.")
-    epochs: int = setting(4, "Passes over each rollout.", at_least=1)
-    critic_epochs: int | None = setting(None, "The critic's passes, if they differ.", at_least=1)
+    epochs: int = setting(4, "Passes over each rollout.", at_least=1, at_most=100_000)
+    critic_epochs: int | None = setting(
+        None, "The critic's passes, if they differ.", at_least=1, at_most=100_000
+    )
     n_minibatches: int = setting(1, "Parts into which a pass splits the episodes.", at_least=1)
     eps_clip: float | None = setting(0.2, "PPO's clip range; None for A2C.", above=0)
     entropy_coef: float = setting(0.01, "Weight of the entropy bonus.", at_least=0)

@@ -19,6 +19,7 @@ from marl.envs.workers.supervision import Supervised, SupervisionSettings, Super
 from marl.runners.base import Runner, RunnerContext
 from marl.runners.rollout import Rollout
 from marl.runners.survey import survey
+from marl.runners.watchdog import Watchdog
 
 MAX_CALLS_PER_ROUND = 200
 BORROWED_ROUNDS = 3  # episodes per slot between tests, at least
@@ -28,6 +29,12 @@ BORROWED_ROUNDS = 3  # episodes per slot between tests, at least
 class RunnerSettings:
     batch_size_run: int = setting(
         8, "Copies of the environment that play at once.", at_least=1, at_most=65_536
+    )
+    longest_episode: int | None = setting(
+        None,
+        "Stop the run if an episode that is needed whole has more steps. By default 30,000, or "
+        "fewer if the first ones take 1 GB.",
+        at_least=1,
     )
     rewards: RewardSettings = group(RewardSettings)
     supervision: SupervisionSettings = group(SupervisionSettings)
@@ -70,8 +77,9 @@ class LocalRunner(Runner):
         self._trained = controller
         self._acting = controller if on_cpu else copy.deepcopy(controller).cpu()
         rewards, spectators = self.settings.rewards, self.context.spectators
-        self._training = Rollout(self._train_env, self._acting, rewards, spectators)
-        self._testing = Rollout(self._test_env, self._acting, rewards, spectators)
+        watchdog = Watchdog(self.spec.actions, self.settings.longest_episode)
+        self._training = Rollout(self._train_env, self._acting, rewards, spectators, watchdog)
+        self._testing = Rollout(self._test_env, self._acting, rewards, spectators, watchdog)
 
     def sync(self, parameters: Mapping[str, float]) -> None:
         if self._acting is not self._trained:

@@ -17,6 +17,8 @@ from marl.envs.contract import Rows
 _MADE_AT_THE_END = ("reward", "terminated", "truncated")
 _EARNED = ("team_reward", "agent_rewards")  # they arrive one row after the action that earned them
 
+FIRST_ROWS = 64  # for each slot
+
 Totals = dict[str, Any]  # of an episode: its length, and the sum of each of the above
 
 
@@ -24,9 +26,9 @@ class Recorder:
     """Keeps every slot's open episode in arrays ``[slots, rows, ...]`` that grow as needed."""
 
     def __init__(self, layout: Layout, rewards: RewardSettings) -> None:
-        self._rewards = rewards
+        self._rewards, self._row_bytes = rewards, layout.row_bytes
         self._data = {
-            name: torch.zeros(0, 64, *field.shape, dtype=field.dtype).numpy()
+            name: torch.zeros(0, FIRST_ROWS, *field.shape, dtype=field.dtype).numpy()
             for name, field in layout.fields.items()
             if name not in _MADE_AT_THE_END
         }
@@ -34,6 +36,7 @@ class Recorder:
         self._whole = np.zeros(0, bool)  # False for an episode whose start was not seen
         self._cut_before: dict[int, dict[str, Any]] = {}  # by slot: sums so far, and the memory
         self._shown: list[str] = []
+        self._longest = 0
 
     def see(self, rows: Rows) -> list[tuple[Episode, EpisodeSummary]]:
         """Store a report. Returns the episodes that it ends."""
@@ -74,6 +77,11 @@ class Recorder:
         self._last_row[slots] = 0
         return [fragment for fragment, _ in handed]
 
+    @property
+    def extent(self) -> tuple[int, int]:
+        """The steps of the longest stretch in the latest report, and the bytes to hold them all."""
+        return self._longest, len(self._last_row) * self._longest * self._row_bytes
+
     def forget(self) -> None:
         """Drop every open episode."""
         self._whole[:] = False
@@ -106,8 +114,9 @@ class Recorder:
                 self._cut_before.pop(slot, None)
         at = slots, self._last_row[slots] + 1
         self._last_row[slots] = at[1]
-        if (longest := at[1].max()) >= self._data["alive"].shape[1]:
-            self._grow(axis=1, by=int(longest))
+        self._longest = int(at[1].max())
+        if self._longest >= self._data["alive"].shape[1]:
+            self._grow(axis=1, by=self._longest)
         for name, array in rows.view.items():
             self._data[name][at] = array[part]
         self._data["team_reward"][at] = rows.team_reward[part, None]

@@ -16,6 +16,7 @@ from marl.core.stateful import State
 from marl.envs.contract import Environment, Rows
 from marl.runners.base import Spectator
 from marl.runners.recorder import Recorder
+from marl.runners.watchdog import Watchdog
 
 
 class Rollout:
@@ -27,8 +28,10 @@ class Rollout:
         controller: Controller,
         rewards: RewardSettings,
         spectators: Sequence[Spectator] = (),
+        watchdog: Watchdog | None = None,
     ) -> None:
         self.env, self._spectators = env, spectators
+        self._watchdog = watchdog or Watchdog(env.spec.actions)
         self._actor = Actor(controller)
         layout = team_layout(env.spec, rewards.common_reward).extended(controller.extra_scheme())
         self._recorder = Recorder(layout, rewards)
@@ -49,6 +52,7 @@ class Rollout:
     def step(self, occasion: Occasion, into: Collected) -> None:
         rows = self._rows
         assert rows is not None, "start() comes first"
+        self._watchdog.check(rows, *self._recorder.extent)
         decision = self._actor.decide(rows, occasion)
         slots = rows.slot[rows.n_ended :]
         self._recorder.note(slots, decision)

@@ -19,22 +19,23 @@ def survey(env: Environment, rewards: RewardSettings) -> Survey:
     rng, rows = np.random.default_rng(SEED), env.reset(EpisodeSeeds(SEED))
     open_steps: Counter[int] = Counter()
     lengths: list[int] = []
-    earned, terminated, steps = [], [], 0
+    earned, terminated, steps, n_ended = [], [], 0, 0
     while max(open_steps.values(), default=0) < LONGEST:
         waiting = slice(rows.n_ended, None)
         open_steps.update(rows.slot[waiting].tolist())
         steps += len(rows) - rows.n_ended
         rows = env.step(random_actions(env.spec.actions, rows.view["avail_actions"][waiting], rng))
         lengths += [open_steps.pop(slot, 0) for slot in rows.slot[: rows.n_ended].tolist()]
+        n_ended = len(lengths)
         earned.append(rewards.common(rows.team_reward[:, None], rows.rewards)[~rows.first, 0])
         terminated.append(rows.terminated[~rows.first])
-        is_enough = len(lengths) >= ENOUGH_EPISODES or steps >= ENOUGH_STEPS
-        if is_enough and 2 * len(lengths) >= env.n_slots:
+        is_enough = n_ended >= ENOUGH_EPISODES or steps >= ENOUGH_STEPS
+        if is_enough and 2 * n_ended >= env.n_slots:
             break
     else:
         lengths += open_steps.values()
     share = _telling_share(np.concatenate(earned), np.concatenate(terminated))
-    return Survey(env.n_slots, max(int(np.median(lengths)), 1), share, steps)
+    return Survey(env.n_slots, max(int(np.median(lengths)), 1), share, steps, n_ended > 0)
 
 
 def _telling_share(earned: np.ndarray, terminated: np.ndarray) -> float:

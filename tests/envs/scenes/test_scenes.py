@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from marl.core.seeding import EpisodeSeeds, derive_seed
-from marl.envs.contract import Actions, EnvContext
+from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
 from marl.envs.scenes import dungeon, push, soccer
 from marl.envs.scenes.plane import FORWARD, STAY, Room
@@ -148,7 +148,9 @@ def test_a_hosted_scene_has_the_sizes_of_unitys(scene, sizes):
     output = message.unity_output.rl_output
     HostedScene(make(scene), 0, Appearance()).advance(message.unity_input.rl_input, output)
     sent = {name: agents.value for name, agents in output.agentInfos.items()}
-    shapes = {n: (len(own), [list(o.shape) for o in own[0].observations]) for n, own in sent.items()}
+    shapes = {
+        n: (len(own), [list(o.shape) for o in own[0].observations]) for n, own in sent.items()
+    }
     assert shapes == sizes
     everyone = [agent for own in sent.values() for agent in own]
     assert len({agent.id for agent in everyone}) == len(everyone)

@@ -60,7 +60,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         doc="Fit the keys that nothing sets to the environment. Tuned settings turn it off."
     )
 
-    test_nepisode: int = setting(32, "Episodes in each test.", at_least=1)
+    test_nepisode: int = setting(32, "Episodes in each test.", at_least=1, at_most=1_000_000)
     test_interval: int = setting(10_000, "Steps between tests.", at_least=1)
     test_share: float | None = setting(
         None, "Put a test off until the last is this share of the steps since.", above=0, at_most=1

@@ -167,7 +167,12 @@ def _tests(run: Choices, scene: Scene) -> None:
     interval = 10_000 * math.ceil(cost * (1 / TEST_SHARE - 1) / 10_000)
     run.offer("test_interval", interval, f"a test takes about {cost:,} steps")
     run.offer("test_share", TEST_SHARE, "a test that takes longer puts the next one off")
-    if scene.why_in_steps and not (run.value("init_from") or run.value("critic_from")):
+    # If the survey saw no episode end, a first test finds out soonest whether any does.
+    if (
+        scene.why_in_steps
+        and scene.survey.saw_an_ending
+        and not (run.value("init_from") or run.value("critic_from"))
+    ):
         run.offer("test_at_start", False, "an untrained team may stand still for very long")
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 
 from marl.core.errors import EnvError, SettingError
+from marl.core.memory import require_room_for_copies
 from marl.core.seeding import EpisodeSeeds, derive_seed
 from marl.envs.contract import Actions, EnvContext, Environment, Rows
 from marl.envs.unity import wire
@@ -23,6 +24,8 @@ from marl.envs.unity.settings import UnitySettings
 from marl.envs.unity.side import join_rows, take_rows
 
 logger = logging.getLogger(__name__)
+
+LEAST_PLAYER_BYTES = 100e6
 
 
 class UnityEnv(Environment):
@@ -39,6 +42,7 @@ class UnityEnv(Environment):
         if self.exclusive and context.n_copies > 1:
             reason = "there is one editor" if settings.editor else "env_args.port serves one player"
             raise SettingError("batch_size_run", f"must be 1, since {reason}.")
+        require_room_for_copies(context.n_copies, LEAST_PLAYER_BYTES)
         self._settings = settings
         self._opened = ExitStack()
         self._close = weakref.finalize(self, self._opened.close)  # also runs at exit

@@ -24,10 +24,11 @@ class FeedContext(NamedTuple):
     t_max: float = inf  # no more steps than this will come
 
     def update_bytes(self, steps: float) -> float:
-        """At least what an update on so many takes: the batch, and the networks' inputs."""
+        """At least what an update on so many takes: the batch, and the networks' layers."""
         spec = self.learner.spec
-        readings = spec.n_agents * sum(prod(sensor.shape) for sensor in spec.sensors)
-        return steps * (self.layout.row_bytes + 4 * readings)
+        readings = sum(prod(sensor.shape) for sensor in spec.sensors)
+        width = getattr(getattr(self.learner.mac, "agent", None), "n_features", 0)
+        return steps * (self.layout.row_bytes + 4 * spec.n_agents * (readings + 6 * width))
 
 
 class Feed(ABC):
