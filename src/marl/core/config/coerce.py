@@ -2,7 +2,6 @@
 
 import math
 import operator
-import os
 import re
 import shlex
 from contextlib import suppress
@@ -10,7 +9,8 @@ from pathlib import Path
 from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
-from marl.core.config.sources import Raw, parse_inline
+from marl.core.config import verbatim
+from marl.core.config.sources import MAX_DEPTH, Raw, Unquoted, parse_inline, user_path
 from marl.core.errors import nearest
 from marl.core.settings import KeyInfo
 
@@ -80,7 +80,7 @@ def _scalar(value: Any, kind: Any) -> Any:
         return text
     elif kind is Path and text and "\0" not in text:
         # Absolute, so that a checkpoint's configuration holds from any working directory.
-        return Path(os.path.expanduser(text)).absolute()  # noqa: PTH111 - Path's raises on ~nobody
+        return user_path(text).absolute()
     elif kind is bool and text.lower() in _BOOLEANS:
         return _BOOLEANS[text.lower()]
     elif kind is float and math.isfinite(float(text)):
@@ -107,24 +107,39 @@ def _items(value: Any) -> list[Any]:
         raise ValueError(f"a quotation mark is left open in {value!r}.") from error
 
 
-def _guess(value: Any) -> Any:
-    """For keys that are passed on to other libraries, where no type is declared."""
+def _guess(value: Any, depth: int = 0) -> Any:
+    """For keys that are passed on to other libraries, where no type is declared.
+
+    A file means what it does in YAML, and the command line what it does in Sacred.
+    """
+    if depth > MAX_DEPTH:
+        raise ValueError(f"it is nested deeper than {MAX_DEPTH} levels.")
     if isinstance(value, dict):
-        return {key: _guess(item) for key, item in value.items()}
+        return {verbatim.read_key(key): _guess(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_guess(item) for item in value]
+        return [_guess(item, depth + 1) for item in value]
+    if isinstance(value, Unquoted):
+        return verbatim.read_scalar(value)
     if not isinstance(value, Raw):
-        return value
+        return verbatim.read_text(value) if isinstance(value, str) else value
     if is_nothing(value):
         return None
     if value.lower() in ("true", "false"):
         return value.lower() == "true"
     if value[0] + value[-1] in ("[]", "()"):
-        return _guess(_items(value))
+        return _guess(_items(value), depth)
     if value[0] + value[-1] == "{}":
-        return _guess(parse_inline(value))
+        return _guess(parse_inline(value), depth)
     for number in (int, float):
         with suppress(ValueError):
             if math.isfinite(float(value)):
                 return number(value)
     return str(value)
+
+
+def stays_text(value: Any) -> bool:
+    """Whether a word that looks like a constant is passed on as text, such as a file's ``None``."""
+    if isinstance(value, Unquoted):
+        looks_typed = value.lower() == "none" or value[:1] + value[-1:] == "()"
+        return looks_typed and verbatim.type_of(value) == "str"
+    return isinstance(value, Raw) and value.lower() in ("yes", "no", "on", "off")

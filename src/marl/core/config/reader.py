@@ -4,17 +4,24 @@ from collections.abc import Iterator
 from dataclasses import MISSING, Field, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, TypeVar, cast, get_origin, get_type_hints
+from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
 from marl.core.config.coerce import check_limits, coerce, is_nothing
+from marl.core.config.mappings import gather
 from marl.core.config.plain_modules import PlainModule, is_plain_module, names_used_by
-from marl.core.config.sources import CHECKPOINT, Entry, Layer, Raw, flatten, nest, parse_inline
+from marl.core.config.sources import CHECKPOINT, Entry, Layer
+from marl.core.config.verbatim import recorded
 from marl.core.errors import ConfigError, SettingError, nearest
 from marl.core.settings import KeyInfo, Part, settings_class
 
 T = TypeVar("T")
 ENV_PREFIX = "env_args."
+
+
+def run_key(default: Any, doc: str) -> Any:
+    """A field of an environment's settings that holds the run's key of the same name."""
+    return field(default=default, metadata={"key": KeyInfo(doc), "prefix": ""})
 
 
 class Key(NamedTuple):
@@ -46,7 +53,12 @@ def keys_of(settings: type, prefix: str = "") -> tuple[Key, ...]:
     """The fields of a settings class, groups included as they stand."""
     kinds = get_type_hints(settings)
     return tuple(
-        Key(prefix + own.name, own, kinds[own.name], own.metadata.get("key", KeyInfo()))
+        Key(
+            own.metadata.get("prefix", prefix) + own.name,
+            own,
+            kinds[own.name],
+            own.metadata.get("key", KeyInfo()),
+        )
         for own in fields(settings)
     )
 
@@ -119,7 +131,7 @@ class Reader:
 
     def _read_plain_module(self, component: type) -> PlainModule:
         args = {key.name: self._value(key, key.kind) for key in self._args_of(component)}
-        self.values = {name: _plain(value) for name, value in args.items()} | self.values
+        self.values = {name: recorded(value) for name, value in args.items()} | self.values
         if "hidden_dim" in args:
             args.setdefault("rnn_hidden_dim", args["hidden_dim"])
         return PlainModule(component, args)
@@ -135,7 +147,7 @@ class Reader:
                 *chosen, self.read(settings_class(chosen[1]), _prefix_under(key))
             )
         value = self._value(key, key.kind)
-        self.values[key.name] = _plain(value)
+        self.values[key.name] = recorded(value) if _holds_data(key.kind) else _plain(value)
         return value
 
     def _choose(self, key: Key) -> tuple[str, type] | None:
@@ -163,25 +175,21 @@ class Reader:
         if rival and rival.by_user and not entry.by_user:
             return key.default
         try:
-            value = coerce(_gather(key, given) if get_origin(kind) is dict else entry.value, kind)
+            if get_origin(kind) is dict:
+                value: Any = {}
+                for name, entry in given:
+                    within = name.removeprefix(key.name) if name != key.info.alias else ""
+                    gather(value, within, entry.value, get_args(kind)[1], key.name)
+            else:
+                value = coerce(entry.value, kind)
             check_limits(value, key.info)
         except (ValueError, ConfigError) as error:
             raise self.located(name, str(error)) from error
         return value
 
 
-def _gather(key: Key, given: list[tuple[str, Entry]]) -> dict[str, Any]:
-    """Join ``key={a: 1}`` and ``key.b=2`` into one mapping."""
-    pairs: list[tuple[str, Any]] = []
-    for name, entry in given:
-        if name.startswith(f"{key.name}."):
-            pairs.append((name.removeprefix(f"{key.name}."), entry.value))
-        elif is_nothing(entry.value):
-            pairs.clear()
-        else:
-            value = parse_inline(entry.value) if isinstance(entry.value, Raw) else entry.value
-            pairs.extend(flatten(coerce(value, dict[str, Any])))
-    return nest(pairs)
+def _holds_data(kind: Any) -> bool:
+    return kind is Any or get_origin(kind) is dict
 
 
 def _prefix_under(key: Key) -> str:
@@ -219,6 +227,4 @@ def _hint(name: str, in_use: list[Key]) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
     return str(value) if isinstance(value, Path) else value
