@@ -48,6 +48,26 @@ ALGORITHMS = {
         "epsilon_anneal_time_exp: 70",
         {"optimizer": "rmsprop", "epsilon_anneal_time": 70},
     ),
+    "weighted qmix": (
+        OLD + "learner: max_q_learner; mixer: qmix; w: 0.75; hysteretic_qmix: False; "
+        "central_loss: 1; central_mixer: ff; central_mixing_embed_dim: 8; training_iters: 2",
+        {"learner": "weighted_q_learner", "weighting": "central", "weighting_alpha": 0.75}
+        | {"optimizer": "rmsprop", "updates_per_episode": 2, "target_update_interval_or_tau": 400},
+    ),
+    "pymarl2 qplex": (
+        OLD + "learner: dmaq_qatten_learner; mixer: dmaq; num_kernel: 3; is_minus_one: True; "
+        "td_lambda: 0.6; adv_hypernet_layers: 2",
+        {"learner": "q_learner", "mixer": "qplex", "qplex_heads": 3, "optimizer": "adam"},
+    ),
+    "facmac": (
+        "agent_output_type: ~; action_selector: ~; learner: facmac_learner; mac: cqmix_mac; "
+        "agent: mlp; mixer: qmix; runner_scope: transition; buffer_size: 900; learn_interval: 4; "
+        "target_update_mode: soft; target_update_tau: 0.02; target_update_interval: ~; "
+        "test_greedy: ~; act_noise: 0.2; start_steps: 8; weight_decay: True; td_lambda: 0.8",
+        {"critic_type": "ddpg_critic", "mixer": "qmix", "use_rnn": False, "window": 1}
+        | {"buffer_steps": 900, "updates_per_step": 0.25, "target_update_interval_or_tau": 0.02}
+        | {"noise_start": 0.2, "prefill_steps": 8, "weight_decay": 0, "td_lambda": 0},
+    ),
     "epymarl vdn_ns": (
         VALUES + APART + "learner: q_learner; mixer: vdn; target_update_interval_or_tau: 200",
         {"optimizer": "adam", "share_parameters": False, "updates_per_episode": 1},
@@ -189,6 +209,12 @@ def test_environment_arguments_go_to_the_constructor(write):
         (PARALLEL, "batch_size_run=0", "'batch_size_run'.*at least 1"),
         (PARALLEL, "target_update_interval=soon", "'target_update_interval'.*whole number"),
         (NEW_POLICY + "learner: pac_learner", "", "'pac_learner' is not among the learners"),
+        (OLD + "learner: w_q_learner", "", "without a central Q.*config=ow_qmix"),
+        (OLD + "learner: my_q_learner", "", "learners. We have"),
+        (OLD + "learner: max_q_learner; central_loss: 0", "", "'central_loss'.*weight 1"),
+        (OLD + "learner: dmaq_qatten_learner; mixer: dmaq_qatten", "", "without Qatten"),
+        ("extends: qmix", "learner=dmaq_qatten_learner", "QPLEX is config=qplex"),
+        ("learner: facmac_learner", "", "FACMAC is config=facmac"),
         (PARALLEL, "env=gymma.yaml", "name a task"),
         (PARALLEL, "env=gymma.yaml env_args.pretrained_wrapper=Tag", "register the wrapped task"),
         # Our own files are as strict as ever.

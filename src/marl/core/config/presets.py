@@ -1,12 +1,14 @@
 """Finding the YAML file that ``config=NAME`` or ``env=NAME`` stands for."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from marl.core.catalog import ENVIRONMENTS
 from marl.core.config import pymarl
-from marl.core.config.sources import Entry, Layer, from_file, merge
+from marl.core.config.pymarl_envs import OWN_CLASS_HINT
+from marl.core.config.sources import COMMAND_LINE, Entry, Layer, from_file, merge, user_path
 from marl.core.errors import ConfigError, nearest
 from marl.core.paths import slug
 
@@ -37,7 +39,7 @@ def load_algorithm(choice: Entry) -> Preset:
     name = str(choice.value).lower().removesuffix(".yaml")
     base = name.removesuffix(UNSHARED_SUFFIX)
     unshared = name not in preset_names("algs") and base != name and base in preset_names("algs")
-    if not unshared or Path(choice.value).is_file():
+    if not unshared or _is_file(Path(str(choice.value))):
         return _load("algs", choice, Path())
     preset = _load("algs", Entry(base, choice.origin), Path())
     own = {"name": Entry(name, choice.origin), "share_parameters": Entry(False, choice.origin)}
@@ -56,12 +58,32 @@ def load_environment(choice: Entry) -> Preset:
     return preset
 
 
+def is_users_file(kind: Kind, choice: Entry) -> bool:
+    """Whether it names a file, and not a preset. The file may be missing."""
+    name = str(choice.value)
+    if name.lower().removesuffix(".yaml") in preset_names(kind):
+        return _looks_like_path(name) and _is_file(user_path(name))
+    return _looks_like_path(name)
+
+
+def load_file(kind: Kind, choice: Entry) -> Preset:
+    return _load(kind, choice, Path())
+
+
+def replaced(file: Entry, by: Entry) -> str:
+    return f"{file.value} has no effect in this run: '{by.value}', set {by.origin}, replaces it."
+
+
 def tuned(task: str, algorithm: str) -> Layer:
     """The shipped settings for one task and one algorithm preset."""
     path = shipped("tuned", f"{slug(task)}.yaml")
     layer = from_file(path, by_user=False) if path.is_file() else {}
     prefix = f"{algorithm}."
     return {key.removeprefix(prefix): e for key, e in layer.items() if key.startswith(prefix)}
+
+
+def _is_file(path: Path) -> bool:
+    return os.path.isfile(path)  # noqa: PTH113 - Path's raises on a name that is too long
 
 
 def _looks_like_path(name: str) -> bool:
@@ -71,15 +93,17 @@ def _looks_like_path(name: str) -> bool:
 def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ()) -> Preset:
     """Read a file, over the one that it ``extends``. Relative paths start from ``folder``."""
     name = str(choice.value)
-    path, stem = folder / Path(name).expanduser(), name.lower().removesuffix(".yaml")
-    is_shipped = stem in preset_names(kind) and not (_looks_like_path(name) and path.is_file())
+    path, stem = folder / user_path(name), name.lower().removesuffix(".yaml")
+    is_shipped = stem in preset_names(kind) and not (_looks_like_path(name) and _is_file(path))
     if is_shipped:
         path = shipped(kind, f"{stem}.yaml")
-    elif not path.is_file():
+    elif not _is_file(path):
         what = "algorithm" if kind == "algs" else "environment"
+        hint = OWN_CLASS_HINT if kind == "envs" and choice.origin != COMMAND_LINE else ""
         raise ConfigError(
             f"'{name}', set {choice.origin}, is neither an {what} preset nor a file."
             f"{nearest(stem, preset_names(kind))} The presets are {', '.join(preset_names(kind))}."
+            f"{hint}"
         )
     if path.resolve() in above:
         raise ConfigError(f"{path} extends itself, through 'extends' {choice.origin}.")

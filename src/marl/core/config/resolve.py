@@ -3,14 +3,18 @@
 import secrets
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from marl.core.config import presets, pymarl, upgrade
-from marl.core.config.coerce import coerce, is_nothing
+from marl.core.config.coerce import coerce, is_nothing, stays_text
+from marl.core.config.env_choice import choose_environment
+from marl.core.config.pymarl_envs import KWARGS
 from marl.core.config.reader import ENV_PREFIX, Reader
 from marl.core.config.run import CheckpointChoice, EnvChoice, RunSettings
 from marl.core.config.sources import (
     CHECKPOINT,
+    COMMAND_LINE,
     Entry,
     Layer,
     from_assignments,
@@ -41,6 +45,14 @@ _NOT_FROM_THE_SCENE = {"scene_defaults": Entry(False, "by a preset", by_user=Fal
 
 
 @dataclass(frozen=True)
+class _ReplayRequest:
+    checkpoint_path: Path | None
+    save_replay: bool
+    evaluate: bool
+    t_max: int
+
+
+@dataclass(frozen=True)
 class Config:
     settings: RunSettings
     values: dict[str, Any]  # every key that the run reads, fit for Sacred and for JSON
@@ -64,12 +76,11 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     algorithm = presets.load_algorithm(choice) if choice else presets.Preset({}, None)
     their_defaults = algorithm.defaults or pymarl.defaults_under(given)
     defaults = merge(presets.defaults(), their_defaults)
-    env_choice = given.pop("env", None) or algorithm.layer.get("env")
-    algorithm.layer.pop("env", None)
-    environment = presets.load_environment(env_choice) if env_choice else presets.Preset({}, None)
+    environment, known_as, env_notices = choose_environment(given, algorithm.layer)
     entries = merge(defaults, environment.layer, algorithm.layer, given)
 
-    notices = []
+    notices = [*_replaced_files(choice), *env_notices]
+    saved = None
     checkpoint = Reader(entries).read(CheckpointChoice)
     loads = bool(checkpoint.checkpoint_path and saved_config)
     if loads and saved_config and (saved := saved_config(checkpoint)):
@@ -78,7 +89,7 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
         why = "A checkpoint of PyMARL's holds no settings. " if loads else ""
         _require_choices(entries, bool(choice) or "learner" in given, why)
         entries = merge(entries, _as_recorded(entries, their_defaults), given)
-        untuned = Reader(pymarl.translate(entries, their_defaults)[0])
+        untuned = Reader(pymarl.translate(entries, their_defaults, known_as)[0])
         untuned.check_names(RunSettings)  # a typo explains more than what it leads to
         if algorithm.shipped_as and environment.shipped_as and not loads:
             task = untuned.read(EnvChoice).task
@@ -88,7 +99,9 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
 
     if "seed" not in entries or is_nothing(entries["seed"].value):
         entries["seed"] = Entry(secrets.randbelow(10**9), "at random")
-    entries, translated = pymarl.translate(entries, their_defaults)
+    notices += _evaluate_for_replay(entries, saved)
+    entries, translated = pymarl.translate(entries, their_defaults, known_as)
+    notices += _text_notices(entries)
     return _read(entries, (*notices, *translated, *Reader(entries).check_names(RunSettings)))
 
 
@@ -96,8 +109,9 @@ def resolve_env(assignments: Iterable[str]) -> Part[Any]:
     """The environment alone, from ``env=`` and ``env_args.*``. It does not import torch."""
     given = from_assignments(assignments)
     _require_choices(given, algorithm_chosen=True)
-    from_preset = _env_keys(presets.load_environment(given.pop("env")).layer)
-    reader = Reader(pymarl.translate(merge(from_preset, given))[0])
+    environment, known_as, _ = choose_environment(given, {})
+    entries = merge(_env_keys(environment.layer), given)
+    reader = Reader(pymarl.translate(entries, known_as=known_as)[0])
     reader.check_names(EnvChoice, others=False)
     return reader.read(EnvChoice).env
 
@@ -114,6 +128,40 @@ def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
     if all(key in own for key in _ONLY_A_RECORD_HAS_ALL):
         return from_values(upgrade.missing_from(own), "by the run that is repeated", by_user=False)
     return _NOT_FROM_THE_SCENE if their_defaults and "scene_defaults" not in own else {}
+
+
+def _replaced_files(choice: Entry | None) -> list[str]:
+    if not choice:
+        return []
+    others = [earlier for earlier in choice.replaces if earlier.value != choice.value]
+    return [presets.replaced(e, choice) for e in others if presets.is_users_file("algs", e)]
+
+
+def _evaluate_for_replay(entries: Layer, saved: Mapping[str, Any] | None) -> list[str]:
+    """As in PyMARL, ``save_replay`` evaluates a checkpoint, unless training is asked for."""
+    asked = Reader(entries).read(_ReplayRequest)
+    if asked.evaluate or not (asked.checkpoint_path and asked.save_replay):
+        return []
+    said = entries["evaluate"]
+    # Their files and records say False without meaning it.
+    if said.by_user and (said.origin == COMMAND_LINE or pymarl.ALGORITHM_MARK not in entries):
+        return []
+    if saved and entries["t_max"].origin == COMMAND_LINE and asked.t_max > saved["t_max"]:
+        return ["Training goes on to the new t_max. To only record tests, add evaluate=True."]
+    entries["evaluate"] = Entry(True, "by save_replay", by_user=False)
+    return [
+        "With save_replay, the checkpoint is only evaluated, as in PyMARL. "
+        "To train on and record the tests, add evaluate=False."
+    ]
+
+
+def _text_notices(entries: Layer) -> list[str]:
+    return [
+        f"'{name}', set {entry.origin}, is passed on as the text '{entry.value}'. "
+        "If that is not meant, write null, True, False or [a, b]."
+        for name, entry in entries.items()
+        if name.startswith(KWARGS) and name != KWARGS and stays_text(entry.value)
+    ]
 
 
 def _tuning_notices(pairing: str, tuned: Layer, given: Layer) -> list[str]:
