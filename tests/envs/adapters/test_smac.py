@@ -3,13 +3,14 @@
 import importlib
 import importlib.util
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from google.protobuf import descriptor_pb2
 
 from marl.core.errors import MarlError
-from marl.envs.adapters.smac import overlay, scenario
+from marl.envs.adapters.smac import most_reward, overlay, scenario
 from marl.envs.check import check_env
 from marl.envs.old_protobuf import rebuild_on_import
 from tests.envs.playing import batch, play, team
@@ -35,6 +36,14 @@ def test_a_capability_config_is_laid_over_its_scenario():
     assert (map_name, config["n_units"], config["n_enemies"]) == ("10gen_zerg", 10, 12)
     assert config["start_positions"] == {**standard["start_positions"], "p": 1.0}
     assert scenario("10gen_zerg") == scenario("zerg_5_vs_5") and scenario("3m") == ("3m", {})
+
+
+def test_rewards_are_scaled_by_the_enemies_of_the_episode():
+    stalker = SimpleNamespace(health_max=80, shield_max=80)
+    zealot = SimpleNamespace(health_max=100, shield_max=50)
+    game = SimpleNamespace(n_enemies=2, reward_death_value=10, reward_win=200, max_reward=999)
+    game.enemies = {0: stalker, 1: zealot}
+    assert most_reward(game) == 160 + 150 + 20 + 200
 
 
 def test_old_generated_protobuf_code_is_rebuilt_from_its_schema(tmp_path, monkeypatch):

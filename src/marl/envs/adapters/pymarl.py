@@ -4,27 +4,43 @@ import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from copy import deepcopy
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from gymnasium import spaces
 
+from marl.core.config.constructors import asks_for
+from marl.core.config.reader import run_key
 from marl.core.errors import EnvError
 from marl.core.registry import import_object
-from marl.core.settings import setting
+from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.adapters.actions import ActionWriter
 from marl.envs.adapters.common import KeyedSettings, construct
 from marl.envs.adapters.observations import ObservationReader
+from marl.envs.adapters.pymarl_actions import FORMS, Form, continuous_spaces, stacked
 from marl.envs.contract import Actions
 from marl.envs.team import Observation, Outcome, TeamEnv, checked
+
+# What a class raises when its actions come in another form than it expects.
+_WRONG_FORM = (AttributeError, TypeError, ValueError, AssertionError)
+
+
+@dataclass(frozen=True)
+class ReplayKeys:
+    evaluate: bool = run_key(False, "Only test the checkpoint; don't train.")
+    save_replay: bool = run_key(False, "In an evaluation, call its `save_replay` at the end.")
 
 
 @dataclass(frozen=True)
 class PyMARLSettings(KeyedSettings):
     example = "my_package.envs:MyEnv"
     key: str = setting("", "The class, as module:Class.")
+    common_reward: bool = run_key(True, "Passed to a class that takes it.")
+    reward_scalarisation: Literal["sum", "mean"] = run_key("sum", "Passed to one that takes it.")
+    replay: ReplayKeys = group(ReplayKeys)
 
 
 class PyMARLEnv(TeamEnv):
@@ -42,19 +58,31 @@ class PyMARLEnv(TeamEnv):
         self._limit = sizes.get("episode_limit")
         self._reader = ObservationReader([_box(sizes["obs_shape"])] * n_agents)
         self._state_reader = ObservationReader([_box(sizes["state_shape"])], "state")
-        self._writer = ActionWriter([spaces.Discrete(sizes["n_actions"])] * n_agents)
+        self._boxes = continuous_spaces(sizes)
+        self._writer = ActionWriter(self._boxes or [spaces.Discrete(sizes["n_actions"])] * n_agents)
         self.spec = EnvSpec(
             n_agents, self._reader.sensors, self._writer.spec, self._state_reader.sensors
         )
         self.repeatable = _takes_seed(self.env.reset)
         self._started = False
-        self._steps = 0
+        self._steps = self._seed = 0
+        self._form: Form | None = None
+        self._has_replay = False
         self._allowed = self._writer.available()
 
     def build(self, seed: int) -> Any:
         factory = import_object(self.settings.key)
-        seeded = {"seed": seed} if _takes_seed(factory) else {}
-        return construct(self.settings.key, factory, {**seeded, **self.settings.kwargs})
+        offered = {
+            "seed": seed,
+            "common_reward": self.settings.common_reward,
+            "reward_scalarisation": self.settings.reward_scalarisation,
+        }
+        # A class may keep or change what it is given, and other copies get the same.
+        kwargs = deepcopy(self.settings.kwargs)
+        if asks_for(factory, "env_args") and "env_args" not in kwargs:  # as FACMAC's classes do
+            kwargs = {"env_args": {"seed": seed, **kwargs}}
+        taken = {name: value for name, value in offered.items() if asks_for(factory, name)}
+        return construct(self.settings.key, factory, taken | kwargs)
 
     def sizes(self) -> Mapping[str, Any]:
         if not hasattr(self.env, "get_env_info"):
@@ -71,24 +99,30 @@ class PyMARLEnv(TeamEnv):
             self.env, self._started = self.build(seed), True
         self.env.reset()
 
-    def send(self, choices: list[int]) -> tuple[Any, ...]:
-        return self.env.step(np.array(choices))
+    def send(self, choices: list[Any]) -> tuple[Any, ...]:
+        actions = stacked(choices) if self._boxes else np.array(choices)
+        return self.env.step(self._form(actions)) if self._form else self._first_step(actions)
+
+    def save_replay(self) -> None:
+        with suppress(NotImplementedError):  # as their base class has it
+            getattr(self.env, "save_replay", lambda: None)()
 
     def who_lives(self, allowed: np.ndarray) -> np.ndarray:
         return np.ones(len(allowed), bool)
 
     def reset(self, seed: int) -> Observation:
-        self._steps, self._random = 0, _OwnRandom(seed)
+        self._steps, self._seed, self._random = 0, seed, _OwnRandom(seed)
         with self._random.in_use():
             self.begin(seed)
             return self._observation()
 
     def step(self, actions: Actions) -> tuple[Observation, Outcome]:
         actions = self._writer.with_idle(actions, ~self.who_lives(self._allowed), self._allowed)
+        self._has_replay = False  # a game that has crashed can't be asked for one
         with self._random.in_use():
             result = self.send(self._writer.write(actions))
             observation = self._observation()
-        self._steps += 1
+        self._steps, self._has_replay = self._steps + 1, True
         if len(result) == 3:  # PyMARL's form; EPyMARL's is Gymnasium's
             result = (None, result[0], result[1], False, result[2])
         _, reward, terminated, truncated, info = result
@@ -96,24 +130,54 @@ class PyMARLEnv(TeamEnv):
         if info.pop("episode_limit", False):
             terminated, truncated = False, True
         out_of_time = self._limit is not None and self._steps >= self._limit
-        outcome = Outcome(0.0, None, bool(terminated), bool(truncated or out_of_time), info)
-        if np.size(reward) == 1:
-            outcome.team_reward = float(np.ravel(reward)[0])
+        # Either may hold one flag per agent.
+        terminated, truncated = np.asarray(terminated, bool), np.asarray(truncated, bool)
+        ended = bool(terminated.all())
+        cut = bool(truncated.any() and (terminated | truncated).all())
+        outcome = Outcome(0.0, None, ended, cut or out_of_time, info)
+        if (reward := np.ravel(reward)).size == 1:
+            outcome.team_reward = float(reward[0])
         else:
-            outcome.rewards = reward
+            outcome.rewards = reward.tolist()
         return observation, outcome
 
     def close(self) -> None:
-        _close(self.env)
+        replay = getattr(self.settings, "replay", ReplayKeys())  # a subclass has its own settings
+        try:
+            if self._has_replay and replay.evaluate and replay.save_replay:
+                self._has_replay = False
+                self.save_replay()
+        finally:
+            _close(self.env)
+
+    def _first_step(self, actions: np.ndarray) -> tuple[Any, ...]:
+        """Finds the form of actions that the class takes. A refusal starts the episode anew."""
+        refusals: dict[str, Exception] = {}
+        for name, form in FORMS.items():
+            if refusals:
+                self._started = False
+                _seed_global_generators(self._seed)
+                self.begin(self._seed)
+                self._observation()
+            try:
+                result = self.env.step(form(actions))
+            except _WRONG_FORM as error:
+                refusals[name] = error
+            else:
+                self._form = form
+                return result
+        first, *others = refusals
+        for name in others:
+            refusals[first].add_note(f"With the actions as {name}: {refusals[name]!r}")
+        raise refusals[first]
 
     def _observation(self) -> Observation:
-        self._allowed = checked(
-            self.env.get_avail_actions(), self._allowed.shape, "avail_actions"
-        ).astype(bool)
+        if not self._boxes:
+            self._allowed = _fitted(self.env.get_avail_actions(), self._allowed.shape)
         return Observation(
-            self._reader.read(self.env.get_obs()),
+            self._reader.read(_per_agent(self.env.get_obs(), self.spec.n_agents)),
             self._state_reader.read_one(self.env.get_state()),
-            self._allowed,
+            None if self._boxes else self._allowed,
             self.who_lives(self._allowed),
         )
 
@@ -139,6 +203,25 @@ class _OwnRandom:
         held, self._states = self._states, (np.random.get_state(), random.getstate())  # noqa: NPY002
         np.random.set_state(held[0])  # noqa: NPY002
         random.setstate(held[1])
+
+
+def _seed_global_generators(seed: int) -> None:
+    np.random.seed(seed)  # noqa: NPY002
+    random.seed(seed)
+
+
+def _per_agent(obs: Any, n_agents: int) -> Any:
+    """PyMARL reshapes what it stores, so a class may add an axis of 1, or omit a lone agent's."""
+    if n_agents == 1:
+        return obs if len(obs) == 1 else [obs]
+    return obs[0] if len(obs) == 1 and len(obs[0]) == n_agents else obs
+
+
+def _fitted(available: Any, shape: tuple[int, ...]) -> np.ndarray:
+    with suppress(ValueError):  # it is ragged, which is reported below
+        if np.squeeze(np.asarray(available)).shape == tuple(size for size in shape if size != 1):
+            available = np.asarray(available).reshape(shape)
+    return checked(available, shape, "avail_actions").astype(bool)
 
 
 def _takes_seed(function: Callable[..., Any]) -> bool:

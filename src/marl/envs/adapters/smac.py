@@ -1,6 +1,7 @@
 """The StarCraft Multi-Agent Challenge, its second version, and SMAClite."""
 
 import io
+import logging
 import re
 from collections.abc import Mapping
 from contextlib import redirect_stdout
@@ -11,10 +12,11 @@ from typing import Any
 import gymnasium
 import numpy as np
 
+from marl.core.config.sources import flatten, nest
 from marl.core.errors import EnvError, SettingError, nearest
-from marl.core.settings import setting
+from marl.core.settings import group, setting
 from marl.envs.adapters.common import AdapterSettings, construct, draw
-from marl.envs.adapters.pymarl import PyMARLEnv
+from marl.envs.adapters.pymarl import PyMARLEnv, ReplayKeys
 from marl.envs.adapters.smac_imports import import_from_source, import_smac
 
 # The unit mixes of the SMACv2 paper. No team consists of its exception types alone.
@@ -36,12 +38,16 @@ _RACES: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True)
 class MapSettings(AdapterSettings):
     map_name: str = setting("3m", "The map to fight on.")
+    replay: ReplayKeys = group(ReplayKeys)
 
     def task(self) -> str:
         return self.map_name
 
 
 class _Battle(PyMARLEnv):
+    def send(self, choices: list[int]) -> tuple[Any, ...]:
+        return self.env.step(np.array(choices))
+
     def who_lives(self, allowed: np.ndarray) -> np.ndarray:
         return ~allowed[:, 0]  # the no-op is for the dead alone
 
@@ -51,8 +57,12 @@ class StarCraft(_Battle):
     package = "smac"
 
     def build(self, seed: int) -> Any:
-        self._launched = False
+        self._launched, self._built_with = False, seed
         return self.make(import_smac(self.package), seed)
+
+    @property
+    def game(self) -> Any:
+        return getattr(self.env, "env", self.env)  # SMACv2 wraps it
 
     def make(self, smac: Any, seed: int) -> Any:
         return self.construct(smac, smac.StarCraft2Env, self.settings.map_name, seed=seed)
@@ -66,8 +76,7 @@ class StarCraft(_Battle):
     def begin(self, seed: int) -> None:
         if self._launched:
             # SMAC launches another game on every reset, until one episode has run to its end.
-            game = getattr(self.env, "env", self.env)
-            game._episode_count = max(game._episode_count, 1)
+            self.game._episode_count = max(self.game._episode_count, 1)
         from pysc2.lib.sc_process import SC2LaunchError
 
         try:
@@ -75,6 +84,15 @@ class StarCraft(_Battle):
         except (SC2LaunchError, FileNotFoundError) as error:
             raise EnvError(f"StarCraft II did not start (is SC2PATH set?): {error}") from error
         self._launched = True
+
+    def save_replay(self) -> None:
+        """One file, of every episode that this copy has played."""
+        # Files are named to the second, so copies would overwrite each other's.
+        prefix = f"{self.settings.kwargs.get('replay_prefix') or self.settings.map_name}"
+        self.game.replay_prefix = prefix = f"{prefix}_{self._built_with}"
+        self.env.save_replay()
+        folder = self.settings.kwargs.get("replay_dir") or "StarCraft II's Replays folder"
+        logging.getLogger(__name__).warning("Saved %s_*.SC2Replay in %s.", prefix, folder)
 
 
 @dataclass(frozen=True)
@@ -91,12 +109,13 @@ class StarCraftV2(StarCraft):
 
     def make(self, smac: Any, seed: int) -> Any:
         map_name, standard = scenario(self.settings.map_name)
+        changes = nest(flatten(self.settings.capability_config))  # a file may join keys with dots
         env = self.construct(
             smac,
             smac.StarCraftCapabilityEnvWrapper,
             map_name,
             seed=seed,
-            capability_config=deepcopy(overlay(standard, self.settings.capability_config)),
+            capability_config=deepcopy(overlay(standard, changes)),
             obs_own_pos=True,
             use_unit_ranges=True,
         )
@@ -104,6 +123,11 @@ class StarCraftV2(StarCraft):
         for distribution in env.env_key_to_distribution_map.values():
             _use_generator(distribution, rng)
         return env
+
+    def begin(self, seed: int) -> None:
+        super().begin(seed)
+        # SMACv2 scales all its rewards by the first enemies that it draws, so copies would differ.
+        self.game.max_reward = most_reward(self.game)
 
 
 @dataclass(frozen=True)
@@ -141,6 +165,12 @@ class SMACLite(_Battle):
 
     def render(self) -> np.ndarray | None:
         return draw(self.env)
+
+
+def most_reward(game: Any) -> float:
+    """What a win against this episode's enemies earns, before it is scaled."""
+    strength = sum(unit.health_max + unit.shield_max for unit in game.enemies.values())
+    return float(strength + game.n_enemies * game.reward_death_value + game.reward_win)
 
 
 def scenario(name: str) -> tuple[str, dict[str, Any]]:
