@@ -17,7 +17,7 @@ import yaml
 MARK = "!yaml "
 YAML_TAG = "tag:yaml.org,2002:"
 SCALAR_TYPES = ("null", "bool", "int", "float", "timestamp")
-MAX_DIGITS = 1000
+MAX_DIGITS = 250  # so that a float can hold it, in any base
 
 _SACRED_MARK = "json://"  # before the keys of Sacred's own records that are not text
 _UNFIT_KEY = re.compile(rf"[.=]|^(\$|py/|{_SACRED_MARK}|$)")
