@@ -28,7 +28,9 @@ _NO_WRAPPERS = "register the wrapped task with Gymnasium, and give its id."
 
 def is_foreign(env: str) -> bool:
     """Whether it is a name from the registry of somebody's PyMARL."""
-    return bool(env) and ":" not in env and env not in (*ENVIRONMENTS.names(), *RENAMED_ENVS)
+    if not env or ":" in env or env in (*ENVIRONMENTS.built_in, *RENAMED_ENVS):
+        return False  # without the search for plug-ins, which is slow
+    return env not in ENVIRONMENTS.names()
 
 
 def translate_environment(keys: Translation, known_as: str) -> None:
@@ -47,7 +49,8 @@ def translate_environment(keys: Translation, known_as: str) -> None:
         _pass_on(keys, "env_args.state_last_action")
     keys.ignore("env_args.state_last_action", "env_args.continuing_episode", "env_args.seed")
     keys.require({"env_args.pretrained_wrapper": (False, _NO_WRAPPERS)})
-    if env in ENVIRONMENTS.names() and (keys.their_env or {env, known_as} & {*_THEIR_NAMES}):
+    is_named = bool(env) and ":" not in env and env not in RENAMED_ENVS
+    if is_named and (keys.their_env or {env, known_as} & {*_THEIR_NAMES}):
         _pass_on_the_rest(keys, env)
 
 

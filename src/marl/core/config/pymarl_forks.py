@@ -78,7 +78,7 @@ def require_components(keys: Translation) -> None:
     registries = {"learner": LEARNERS, "mac": CONTROLLERS, "mixer": MIXERS, "agent": AGENTS}
     for key, registry in registries.items():
         name = keys.text(key)
-        if not name or is_nothing(keys.entries[key].value):
+        if not name or name in registry.built_in or is_nothing(keys.entries[key].value):
             continue
         if (name not in _ADVICE and not keys.their_algorithm) or name in registry.names():
             continue
