@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import groupby
 from math import prod
 from typing import Any, Literal, Self
 
@@ -48,15 +49,13 @@ class UnitySensor:
         """``[N, *shape]``, uint8 if compressed and float32 if not. ValueError if they differ."""
         shape = (len(observations), *self.shape)
         if self.compressed:
-            images = np.stack(
+            alike = groupby(observations, lambda seen: seen.compressed_channel_mapping[:])
+            return np.concatenate(
                 [
-                    png.decode(o.compressed_data, shape[-1], list(o.compressed_channel_mapping))
-                    for o in observations
+                    png.decode_batch([seen.compressed_data for seen in group], self.shape, mapping)
+                    for mapping, group in alike
                 ]
             )
-            if images.shape != shape:
-                raise ValueError(f"its images are {images.shape[1:]}")
-            return images
         chunks = [observation.float_data.data for observation in observations]
         if wrong := set(map(len, chunks)) - {4 * prod(self.shape)}:
             raise ValueError(f"an agent sent {wrong.pop() // 4} numbers")
@@ -97,7 +96,7 @@ class Behaviour:
         for index, sensor in enumerate(self.sensors):
             try:
                 array = sensor.read([seen[index] for seen in observations])
-            except (ValueError, OSError) as error:
+            except ValueError as error:
                 raise EnvError(
                     f"Sensor '{sensor.name}' of '{self.name}' can't be read with the shape it "
                     f"first had, {sensor.shape}: {error}."
