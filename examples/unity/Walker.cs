@@ -15,6 +15,13 @@ public class Walker : Agent
     public int Cell => Mathf.RoundToInt(transform.localPosition.x);
     public int ToGoal => Mathf.RoundToInt(goal.localPosition.x) - Cell;
 
+    public override void OnEpisodeBegin()
+    {
+        // Decide in the same batch as the last episode's terminal step. Otherwise Unity runs the
+        // model on that step alone, and starts this episode from the memory that comes out.
+        RequestDecision();
+    }
+
     public override void CollectObservations(VectorSensor sensor)
     {
         // Networks learn best from numbers in [-1, 1].

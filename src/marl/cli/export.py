@@ -29,6 +29,12 @@ def main(argv: list[str]) -> int:
             "The game gives a model no agent id, so each seat has its own. One model serves all "
             "if trained with obs_agent_id=False share_parameters=True."
         )
+    if "recurrent_in" in model.input_shapes:
+        print(
+            "The model has a memory, which Unity carries over from an episode's terminal step "
+            "unless the agent decides in the next tick. Call RequestDecision() in the agent's "
+            "OnEpisodeBegin(): see docs/deploying.md."
+        )
     if checkpoint.config.get("test_greedy") is False:
         print("The model always takes the best action, though this run's tests did not.")
     return 0
