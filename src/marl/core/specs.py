@@ -7,6 +7,8 @@ from typing import Any, Literal, Self
 DISCRETE = frozenset({"discrete", "branched"})
 ANY_ACTIONS = DISCRETE | {"continuous", "mixed"}
 """Sets of ``ActionSpec.kind``."""
+MAX_ACTION_WIDTH = 2**20
+"""A player or a file that declares a wider action is taken to be damaged."""
 
 
 @dataclass(frozen=True)

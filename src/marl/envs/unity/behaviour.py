@@ -10,9 +10,11 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from marl.core.errors import EnvError
-from marl.core.specs import ActionSpec
+from marl.core.specs import MAX_ACTION_WIDTH, ActionSpec
 from marl.envs.contract import Actions
 from marl.envs.unity import png, wire
+
+_MOST_AXES = 8  # Unity's own sensors have up to three
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,16 @@ class UnitySensor:
     @classmethod
     def declared(cls, observation: Any, channels_first: bool) -> Self:
         name, shape = observation.name, tuple(observation.shape)
+        least = int(len(shape) == 3)  # only an image can't be empty
+        if (
+            len(shape) > _MOST_AXES
+            or min(shape, default=1) < least
+            or prod(filter(None, shape)) > png.MAX_VALUES
+        ):
+            raise EnvError(
+                f"Sensor '{name}' has an impossible shape, {shape!s:.80}: a size is too small, "
+                f"or it holds over {png.MAX_VALUES:,} values."
+            )
         if len(shape) == 3:
             shape = (*shape[1:], shape[0]) if channels_first else shape
             return cls(
@@ -76,11 +88,19 @@ class Behaviour:
     @classmethod
     def declared(cls, brain: Any, agent: Any, channels_first: bool) -> Self:
         """Sensors are declared nowhere but in an agent's row."""
-        actions = brain.action_spec
+        stated = brain.action_spec
+        actions = ActionSpec(tuple(stated.discrete_branch_sizes), stated.num_continuous_actions)
+        if min(actions.branches, default=1) < 1 or not (
+            actions.continuous >= 0 and actions.width <= MAX_ACTION_WIDTH
+        ):
+            raise EnvError(
+                f"'{brain.brain_name}' has impossible actions in its Behavior Parameters: "
+                f"{actions.continuous} continuous, and branches of sizes {actions.branches!s:.80}."
+            )
         return cls(
             brain.brain_name,
             tuple(UnitySensor.declared(seen, channels_first) for seen in agent.observations),
-            ActionSpec(tuple(actions.discrete_branch_sizes), actions.num_continuous_actions),
+            actions,
         )
 
     def is_called(self, name: str) -> bool:

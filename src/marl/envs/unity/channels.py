@@ -1,9 +1,9 @@
 """Side channels as the trainer uses them: engine settings and parameters out, statistics in."""
 
 from collections.abc import Mapping
-from statistics import fmean
 
-from mlagents_envs.exception import UnityEnvironmentException
+from mlagents_envs.exception import UnityException
+from mlagents_envs.side_channel import IncomingMessage
 from mlagents_envs.side_channel.engine_configuration_channel import EngineConfigurationChannel
 from mlagents_envs.side_channel.environment_parameters_channel import EnvironmentParametersChannel
 from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
@@ -12,11 +12,21 @@ from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod
 from marl.core.errors import EnvError, SettingError
 
 
+class _WholeStats(StatsSideChannel):
+    """The stock reader makes up zeros for whatever a message lacks."""
+
+    def on_message_received(self, msg: IncomingMessage) -> None:
+        name_length = int.from_bytes(msg.buffer[:4], "little")
+        if len(msg.buffer) < name_length + 12:  # with that length, a value and a method
+            raise ValueError("a statistic is cut short")
+        super().on_message_received(msg)
+
+
 class Channels:
     def __init__(self) -> None:
         self.engine = EngineConfigurationChannel()
         self._parameters = EnvironmentParametersChannel()
-        self._stats = StatsSideChannel()
+        self._stats = _WholeStats()
         self._manager = SideChannelManager([self.engine, self._parameters, self._stats])
         self._unclaimed: dict[str, list[tuple[float, StatsAggregationMethod]]] = {}
 
@@ -35,7 +45,7 @@ class Channels:
             self._unclaimed.setdefault(name, []).extend(values)
         try:
             self._manager.process_side_channel_message(data)
-        except (UnityEnvironmentException, ValueError) as error:
+        except (UnityException, ValueError) as error:
             raise EnvError(f"Unity's side-channel data can't be read: {error}") from error
 
     def claim_stats(self, n_episodes: int) -> list[dict[str, float]]:
@@ -56,7 +66,7 @@ class Channels:
                     case StatsAggregationMethod.MOST_RECENT:
                         values = values[-1:] * n_episodes
                     case _:
-                        values = [fmean(values)] * n_episodes
+                        values = [sum(values) / len(values)] * n_episodes
             for stats, value in zip(claimed, values, strict=True):
                 stats[name] = value
         return claimed

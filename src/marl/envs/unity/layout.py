@@ -78,6 +78,8 @@ class Layout:
                     f"'{behaviour.name}' has no sensor '{state_sensor}', only "
                     f"{', '.join(names)}.{nearest(state_sensor, names)}",
                 )
+            if state_sensor is not None and names.count(state_sensor) > 1:
+                raise EnvError(f"'{behaviour.name}' has several sensors named '{state_sensor}'.")
         named = " and ".join(f"'{behaviour.name}'" for behaviour in self.behaviours)
         if not self.sensors:
             raise EnvError(f"The agents of {named} observe nothing. Give them a sensor.")

@@ -22,6 +22,7 @@ _HEADER_BYTES = 33  # the signature and the IHDR chunk
 _PLAIN_RGB = bytes([8, 2, 0, 0, 0])  # the end of a header: 8 bits, RGB, not interlaced
 _SAMPLES = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}  # in a pixel, by colour type
 _PALETTE = 3
+_LAST_FILTER = 4
 # Each pass's first column and row, and its strides across and down, by interlace method.
 _PASSES = {
     0: [(0, 0, 1, 1)],
@@ -180,6 +181,8 @@ def _unfiltered(files: Sequence[_File], height: int, width: int) -> np.ndarray:
     lines = np.frombuffer(tall, np.uint8).reshape(-1, len(blank))
     pixels = lines[:, 1:]
     if lines[:, 0].any():
+        if lines[:, 0].max() > _LAST_FILTER:
+            raise ValueError("a PNG has a filter that the format lacks")
         size = (width, len(lines))
         pixels = np.asarray(Image.frombytes("RGB", size, zlib.compress(tall, 0), "zip", "RGB"))
     return pixels.reshape(len(files), 1 + height, width, 3)[:, 1:]

@@ -243,6 +243,7 @@ class Seating:
         playing = self._playing
         ending: dict[_Team, list[tuple[int, AgentRow, _Member]]] = defaultdict(list)
         deciding: dict[Key, list[tuple[int, AgentRow, Key]]] = defaultdict(list)
+        asking: set[int] = set()
         for index, agent in enumerate(agents):
             agent_id = agent.id
             member = playing.get(agent_id)
@@ -250,6 +251,9 @@ class Seating:
                 if member:  # or else it never decided, and took no part
                     ending[member.team].append((index, agent, playing.pop(agent_id)))
                 continue
+            if agent_id in asking:  # actions go by position, so the later ones would all shift
+                raise EnvError(f"Agent {agent_id} asked twice for a decision in one message.")
+            asking.add(agent_id)
             key = team_key(agent, self._independent)
             deciding[key].append((index, agent, (kinds[index], agent_id)))
             if member and member.team.key != key:  # moved to another group

@@ -57,7 +57,8 @@ Message = _message_with_raw_arrays()
 
 def version(text: str) -> tuple[int, ...]:
     """``"2.2.1-exp.1"`` gives ``(2, 2, 1)``."""
-    return tuple(int(part) for part in text.split("-")[0].split(".") if part.isdecimal())
+    parts = text.split("-")[0].split(".")
+    return tuple(int(part) for part in parts if part.isdecimal() and len(part) < 10)
 
 
 def channels_come_first(package_version: str) -> bool:
