@@ -8,6 +8,7 @@ from itertools import product
 from pathlib import Path
 from typing import Any, Literal
 
+from marl.artifacts import manifest
 from marl.core.config import upgrade
 from marl.core.errors import CheckpointError, MarlError
 from marl.core.specs import EnvSpec
@@ -32,19 +33,18 @@ class Checkpoint:
     @staticmethod
     def at(path: Path) -> "Checkpoint":
         with _reading(path / MANIFEST):
-            manifest = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
-            if manifest["format"] > FORMAT:
+            stated = json.loads((path / MANIFEST).read_text(encoding="utf-8"))
+            if manifest.whole(stated["format"], "format", 1) > FORMAT:
                 raise CheckpointError(
-                    f"{path} is in format {manifest['format']}, from a later version of marl. "
+                    f"{path} is in format {stated['format']}, from a later version of marl. "
                     f"This one reads formats up to {FORMAT}."
                 )
-            score = manifest["test_return"]
             return Checkpoint(
                 path,
-                int(manifest["t_env"]),
-                None if score is None else float(score),
-                dict(manifest["config"]) | upgrade.missing_from(manifest["config"]),
-                EnvSpec.from_dict(manifest["spec"]),
+                manifest.whole(stated["t_env"], "t_env"),
+                manifest.score(stated["test_return"]),
+                {**stated["config"], **upgrade.missing_from(stated["config"])},
+                manifest.spec(stated["spec"]),
             )
 
     def file(self, part: PartName) -> Path:
@@ -68,7 +68,7 @@ class Checkpoint:
         """Turns a failure to load its state into the error that says what does not fit."""
         try:
             yield
-        except (RuntimeError, ValueError, KeyError, IndexError) as error:
+        except (RuntimeError, ValueError, LookupError, TypeError, AttributeError) as error:
             lines = [line.strip() for line in str(error).splitlines()]
             detail = lines[1] if len(lines) > 1 else str(error)  # torch's first line is a heading
             raise CheckpointError(
@@ -140,15 +140,13 @@ def _reading(file: Path) -> Iterator[None]:
 
 def _sound_one(damaged: Path) -> str:
     """A sentence that names the newest checkpoint beside ``damaged`` whose files all check out."""
-    from zipfile import BadZipFile, ZipFile
+    from marl.artifacts.archive import verify_archive
 
-    for folder in reversed(step_folders(damaged.parent)):
-        with suppress(OSError, ValueError, BadZipFile):
-            json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
-            for file in {folder / "learner.npz", folder / "loop.npz", *folder.glob("*.npz")}:
-                with ZipFile(file) as archive:
-                    if archive.testzip():
-                        raise BadZipFile
-            if folder != damaged:
+    for folder in reversed(step_folders(damaged.parent) if damaged.parent.is_dir() else []):
+        if folder != damaged:
+            with suppress(Exception):  # as in _reading
+                manifest.spec(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["spec"])
+                for file in {folder / "learner.npz", folder / "loop.npz", *folder.glob("*.npz")}:
+                    verify_archive(file)
                 return f" The newest sound checkpoint is {folder}."
     return ""

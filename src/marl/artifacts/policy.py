@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike
 
+from marl.artifacts.allowance import NoLargerThan
 from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
 from marl.artifacts.inputs import team_view
 from marl.controllers.actor import Actor
@@ -22,10 +23,12 @@ from marl.envs.contract import Actions, Rows, View
 def load_controller(checkpoint: Checkpoint) -> Controller:
     """The checkpoint's controller, on the CPU. No environment is imported or started."""
     entries = from_values(checkpoint.config, CHECKPOINT, by_user=False)
-    with torch.random.fork_rng(devices=[]):  # its first weights must not use up a run's stream
-        controller = Reader(entries).read(ControllerChoice).mac.build(checkpoint.spec)
+    mac = Reader(entries).read(ControllerChoice).mac
     weights = checkpoint.read("learner")
-    with checkpoint.fitting():
+    # Its first weights must not use up a run's random stream.
+    with checkpoint.fitting(), torch.random.fork_rng(devices=[]):
+        with NoLargerThan(weights["mac"]):
+            controller = mac.build(checkpoint.spec)
         controller.load_state_dict(weights["mac"])
     return controller.requires_grad_(False).eval()
 

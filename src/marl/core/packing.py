@@ -1,7 +1,8 @@
 """Nested state as JSON and plain arrays, for files and pipes: nothing in it is pickled.
 
 In the JSON, ``{"dict": [[key, value], ...]}`` is a mapping, and ``{"array": name}`` or
-``{"tensor": name}`` points to an array that is kept beside it. Tuples come back as lists.
+``{"tensor": name}`` points to an array that is kept beside it. Tuples come back as lists,
+except as keys.
 """
 
 import json
@@ -42,14 +43,20 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         case list():
             return [decode(item, arrays) for item in node]
         case {"dict": pairs}:
-            return {key: decode(value, arrays) for key, value in pairs}
+            return {_hashable(key): decode(value, arrays) for key, value in pairs}
         case {"array": name}:
             return arrays[name]
         case {"tensor": name}:
             import torch
 
             return torch.from_numpy(arrays[name])
+        case dict():
+            raise ValueError(f"{node!r:.60} is no mapping, array or tensor")
     return node
+
+
+def _hashable(key: Any) -> Any:
+    return tuple(map(_hashable, key)) if isinstance(key, list) else key
 
 
 def pack(value: Any) -> bytes:
