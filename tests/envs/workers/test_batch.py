@@ -74,6 +74,7 @@ def test_pictures_and_parameters_cross_over_and_closing_leaves_nothing(tmp_path,
     [
         ("raise", r"(?s)In worker \d on \S+: Traceback.*troubled\.py.*ZeroDivisionError"),
         pytest.param("exit", r"Worker \d on \S+ died \(exit code 3\)", marks=posix),
+        pytest.param("leave", r"Worker \d on \S+ dropped its connection and ended", marks=posix),
         pytest.param("crash", r"(?s)Worker \d on \S+ died \(SIGSEGV\).*troubled\.py", marks=posix),
     ],
 )

@@ -37,6 +37,8 @@ class Troubled(Counter):
                 faulthandler._sigsegv()
             case "exit":
                 os._exit(3)
+            case "leave":
+                os._exit(0)
             case "hang":
                 time.sleep(300)
         return super().step(actions)

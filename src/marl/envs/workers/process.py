@@ -30,8 +30,10 @@ class Worker:
     which frees the caller even from the middle of a message.
     """
 
+    start_method = "spawn"  # the only one that every system has
+
     def __init__(self, name: str, make: Callable[[], Host], timeout: float | None = None) -> None:
-        context = multiprocessing.get_context("spawn")
+        context: Any = multiprocessing.get_context(self.start_method)
         self.name = f"{name} on {socket.gethostname()}"
         self.pipe, far_end = context.Pipe()
         self._last_words, far_words = context.Pipe(duplex=False)
@@ -110,7 +112,11 @@ class Worker:
         code = self.process.exitcode
         if self._hung:
             what = f"made no progress in {self._allowed:g} s (actor_timeout)."
-        elif code is not None and -code in list(signal.Signals):
+        elif code is None:
+            what = "dropped its connection, and is still running."
+        elif code == 0:
+            what = "dropped its connection and ended (exit code 0)."
+        elif -code in list(signal.Signals):
             what = f"died ({signal.Signals(-code).name})."
             what += " Is the machine out of memory?" * (what == "died (SIGKILL).")
         else:
