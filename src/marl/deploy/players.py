@@ -9,7 +9,7 @@ from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
 from marl.artifacts.inputs import InputError, shaped
 from marl.core.errors import ConfigError
 from marl.core.registry import import_object
-from marl.deploy.protocol import Player, Reply, Turn
+from marl.deploy.protocol import Player, Reply, Turn, refuse_text
 from marl.envs.random_play import random_actions
 
 
@@ -42,6 +42,7 @@ class TrainedPlayer:
         if turn.memory is not None:
             if not isinstance(turn.memory, dict) or set(turn.memory) != set(memory):
                 raise InputError("'memory' must be null, or that of this policy's last reply.")
+            refuse_text({f"memory.{name}": value for name, value in turn.memory.items()})
             memory = {
                 name: blank.new_tensor(
                     shaped(

@@ -42,7 +42,8 @@ class TurnGame(Game):
         self._env, self._stage = env, stage
         self._agents = list(env.possible_agents)
         self.seats = [str(agent) for agent in self._agents]
-        self._reader = ObservationReader([env.observation_space(a) for a in self._agents])
+        shown = [env.observation_space(agent) for agent in self._agents]
+        self._reader = ObservationReader(shown, layout=stage.env.settings.image_layout)
         self._writer = ActionWriter([env.action_space(a) for a in self._agents])
         self.spec = EnvSpec(1, self._reader.sensors, self._writer.spec)
         self._is_go = str(getattr(env, "metadata", {}).get("name")).startswith("go_v")

@@ -79,7 +79,7 @@ class Board:
 
     def _write(self, slot: int, name: str, value: object, default: bool = False) -> None:
         array = self._arrays[name]
-        if array.ndim == 1 and isinstance(value, (float, int)):  # the usual case needs no check
+        if array.ndim == 1 and isinstance(value, (float, bool)):  # the usual case needs no check
             array[slot] = value
         else:
             array[slot] = default if value is None else checked(value, array.shape[1:], name)

@@ -45,10 +45,10 @@ class Fitting:
 
 def _shaped_as(config: Config, source: Checkpoint) -> Config:
     """The keys that shape a network, and that nothing sets, are as ``source`` had them."""
-    keys = ["image_encoder"]
+    keys, had = ["image_encoder"], {"image_encoder": "conv"} | source.config
     if source.config.get("critic_type") == config.values.get("critic_type") == "poca_critic":
         keys.append("critic_use_rnn")
-    theirs = {key: source.config[key] for key in keys if key in source.config}
+    theirs = {key: had[key] for key in keys}
     return config.over(from_values(theirs, CHECKPOINT, by_user=False))
 
 

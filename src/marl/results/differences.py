@@ -7,6 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, TypeVar
 
+from marl.core.config.upgrade import without_idle_keys
 from marl.results.runs import Run
 
 T = TypeVar("T")
@@ -26,6 +27,7 @@ BOOKKEEPING = (
         "render",
     ),
     *("test_interval", "log_interval", "runner_log_interval", "learner_log_interval"),
+    *("test_share", "test_at_start", "scene_defaults", "longest_episode"),
     *("use_tensorboard", "use_wandb", "wandb_*", "use_cuda", "buffer_cpu_only", "n_threads"),
     *("env_args.port", "env_args.timeout", "env_args.replay_dir", "env_args.replay_prefix"),
     "env_args.key",  # it is the task's name
@@ -37,7 +39,7 @@ _OF_THE_TASK = ("env_args.", "env_parameters.", "reward_scalarisation")
 def significant(run: Run, ignore: Sequence[str] = ()) -> dict[str, Any]:
     """Its settings, less the bookkeeping, the ``ignore`` patterns and what is not set."""
     patterns = (*BOOKKEEPING, *ignore)
-    settings = {"library": run.library} | run.settings
+    settings = {"library": run.library} | without_idle_keys(run.settings)
     return {k: v for k, v in settings.items() if v is not None and not _matches(k, patterns)}
 
 

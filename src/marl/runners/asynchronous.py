@@ -158,9 +158,8 @@ class AsyncRunner(Runner):
                 raise SettingError("actor_exploration", f"the controller has no {keys}.")
             mac = _exploring(mac, levels[index % len(levels)])
         run = replace(self.context, spectators=())
-        plan = Blueprint(
-            index, settings.n_actors, run, mac, self.spec, settings.rewards, settings.batch_size_run
-        )
+        playing = settings.rewards, settings.batch_size_run, settings.longest_episode
+        plan = Blueprint(index, settings.n_actors, run, mac, self.spec, *playing)
         launch = InProcess if settings.debug_actors else self.launch
         supervisor = Supervisor(settings.supervision, sleep=self._crew.closing.wait)
         return Seat(index, partial(launch, f"actor {index}", partial(ActorBody, plan)), supervisor)

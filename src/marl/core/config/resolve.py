@@ -126,6 +126,7 @@ def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
     """What keeps the meaning of PyMARL's files, and of an earlier run's ``config.json``."""
     own = {key: entry.value for key, entry in entries.items() if entry.by_user}
     if all(key in own for key in _ONLY_A_RECORD_HAS_ALL):
+        own["env"] = coerce(entries["env"].value, str)
         return from_values(upgrade.missing_from(own), "by the run that is repeated", by_user=False)
     return _NOT_FROM_THE_SCENE if their_defaults and "scene_defaults" not in own else {}
 

@@ -86,7 +86,9 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     local_results_path: Path = setting(doc="The folder for Sacred runs, curves and models.")
 
     render: bool = setting(doc="Show the running copies in a window.")
-    save_replay: bool = setting(doc="Record test episodes as GIF files.")
+    save_replay: bool = setting(
+        doc="Record test episodes. With checkpoint_path it only evaluates, unless evaluate=False."
+    )
 
     save_model: bool = setting(doc="Write checkpoints.")
     save_model_interval: int = setting(doc="Steps between checkpoints.", at_least=1)

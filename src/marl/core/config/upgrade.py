@@ -4,7 +4,18 @@ from collections.abc import Mapping
 from typing import Any
 
 # Before env_args.image_layout, these flattened every Box of four axes or more.
-_READ_SPACES = ("gym", "gymma", "pettingzoo", "vmas")
+_READ_SPACES = ("gym", "gymma", "pettingzoo", "pymarl", "vmas")
+# Keys that earlier records lack, each at the value with which a run is as those were.
+_AS_BEFORE = {
+    "scene_defaults": False,
+    "test_share": None,
+    "test_at_start": True,
+    "longest_episode": None,
+    "image_encoder": "conv",
+    "exploration_hold": 1,
+    "success_share": 0,
+    "fragment_steps": None,
+}
 
 
 def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
@@ -23,3 +34,8 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
         elif "image_layout" not in arguments:
             nested = {"env_args": {**arguments, "image_layout": "flat_stacks"}}
     return nested | {key: value for key, value in as_they_were.items() if key not in record}
+
+
+def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
+    """So that a run is known for the same as an earlier one, whose record has fewer keys."""
+    return {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}

@@ -18,8 +18,8 @@ from marl.core.registry import import_object
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.adapters.actions import ActionWriter
-from marl.envs.adapters.common import KeyedSettings, construct
-from marl.envs.adapters.observations import ObservationReader
+from marl.envs.adapters.common import SpaceSettings, construct
+from marl.envs.adapters.observations import ObservationReader, require_use_of
 from marl.envs.adapters.pymarl_actions import FORMS, Form, continuous_spaces, stacked
 from marl.envs.contract import Actions
 from marl.envs.team import Observation, Outcome, TeamEnv, checked
@@ -35,7 +35,7 @@ class ReplayKeys:
 
 
 @dataclass(frozen=True)
-class PyMARLSettings(KeyedSettings):
+class PyMARLSettings(SpaceSettings):
     example = "my_package.envs:MyEnv"
     key: str = setting("", "The class, as module:Class.")
     common_reward: bool = run_key(True, "Passed to a class that takes it.")
@@ -56,8 +56,11 @@ class PyMARLEnv(TeamEnv):
             sizes = self.sizes()
         n_agents = sizes["n_agents"]
         self._limit = sizes.get("episode_limit")
-        self._reader = ObservationReader([_box(sizes["obs_shape"])] * n_agents)
-        self._state_reader = ObservationReader([_box(sizes["state_shape"])], "state")
+        seen, state = _box(sizes["obs_shape"]), _box(sizes["state_shape"])
+        layout = getattr(settings, "image_layout", None)  # a subclass has its own settings
+        require_use_of(layout, [seen, state])
+        self._reader = ObservationReader([seen] * n_agents, layout=layout)
+        self._state_reader = ObservationReader([state], "state", layout=layout)
         self._boxes = continuous_spaces(sizes)
         self._writer = ActionWriter(self._boxes or [spaces.Discrete(sizes["n_actions"])] * n_agents)
         self.spec = EnvSpec(

@@ -13,6 +13,7 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 
 from marl.artifacts.checkpoint import MANIFEST, step_folders
+from marl.core.config.upgrade import without_idle_keys
 from marl.core.errors import MarlError
 
 # These follow the machine, and may change before a trial resumes. Every other key is part of what
@@ -25,7 +26,7 @@ TAIL_BYTES = 16_000
 
 
 def fingerprint(values: Mapping[str, Any]) -> str:
-    kept = {key: value for key, value in values.items() if key not in CIRCUMSTANCES}
+    kept = without_idle_keys({k: v for k, v in values.items() if k not in CIRCUMSTANCES})
     return hashlib.sha256(json.dumps(kept, sort_keys=True).encode()).hexdigest()[:10]
 
 

@@ -22,6 +22,7 @@ from marl.envs.contract import EnvContext
 from marl.envs.factory import make_env
 from marl.runners.base import RunnerContext
 from marl.runners.rollout import Rollout
+from marl.runners.watchdog import Watchdog
 
 REPORT_SECONDS = 0.25
 """An actor reports this often, or after each step if those take longer: that is its heartbeat."""
@@ -38,6 +39,7 @@ class Blueprint:
     spec: EnvSpec
     rewards: RewardSettings
     n_copies: int
+    longest_episode: int | None = None
 
 
 class ActorBody:
@@ -58,7 +60,8 @@ class ActorBody:
         if self._env.spec != plan.spec:
             raise EnvError(f"The learner has {plan.spec}, but this actor has {self._env.spec}.")
         self._controller = plan.mac.build(plan.spec)
-        self._rollout = Rollout(self._env, self._controller, plan.rewards)
+        watchdog = Watchdog(plan.spec.actions, plan.longest_episode)
+        self._rollout = Rollout(self._env, self._controller, plan.rewards, watchdog=watchdog)
         self._seeds = EpisodeSeeds(seed)
         self._rng = generator(run.seed, Stream.TRAIN_ACTIONS, *path)
         self._parameters: Mapping[str, float] = {}
@@ -84,6 +87,8 @@ class ActorBody:
             now = t_env + collected.steps
             mode: Any = "random" if wanted.random else "train"
             self._rollout.step(Occasion(mode, now, self._rng), collected)
+            if wanted.fragment:
+                self._rollout.cut(collected, wanted.fragment)
             if time.monotonic() - began > REPORT_SECONDS:
                 break
         for episode in collected.episodes:  # numbered apart from the other actors' slots
