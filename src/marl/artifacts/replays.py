@@ -39,7 +39,7 @@ class Replays(Spectator):
             self._say(f"Recording test episodes in {shown(self._folder)}")
         elif is_first:
             logger.warning(
-                "save_replay records no GIF: this environment draws no pictures. A Unity player "
+                "save_replay records nothing as GIF: this environment draws no pictures. A Unity player "
                 "sends none, but `marl watch` shows a checkpoint in the player's own window."
             )
 

@@ -32,7 +32,7 @@ class RunFolderObserver(FileStorageObserver):
         final = Path(self.dir, filename)
         partial = final.with_name(f".{filename}.partial")
         # Flattening only what JSON can't hold: this thread takes its time from training's.
-        # A configuration keeps its order, which a mapping among an environment's arguments may need.
+        # A configuration keeps its order, which an environment's arguments may depend on.
         content = json.dumps(obj, default=flatten, sort_keys=filename != "config.json", indent=2)
         with self._writing():
             partial.write_text(content, encoding="utf-8")
