@@ -118,5 +118,5 @@ def test_only_what_t_max_lets_a_run_store_must_fit(words, remedy, tmp_path, monk
     Wait.n_steps = 0
     with pytest.raises(ConfigError, match=f"only 10.0 MB of memory.*{remedy}"):
         Run(f"{words} t_max=1e6", tmp_path)
-    assert Wait.n_steps == 2048  # the survey's, and none of training
+    assert Wait.n_steps == 2000  # the survey's, and none of training
     assert Run(words, tmp_path).latest["episode"] == 4

@@ -17,7 +17,7 @@ def _is_number(text: str, above: float = -math.inf) -> bool:
 
 _LEVELS = "DEBUG, INFO, WARNING, ERROR, CRITICAL or a number"
 _TAKES: dict[str, tuple[str, Callable[[str], bool]]] = {
-    "--loglevel": (_LEVELS, lambda x: x.isdecimal() or x in logging.getLevelNamesMapping()),
+    "--loglevel": (_LEVELS, lambda x: x.isdecimal() or x.upper() in logging.getLevelNamesMapping()),
     "--capture": ("no, sys or fd", lambda x: x in ("no", "sys", "fd")),
     "--beat-interval": ("a number of seconds above 0", lambda x: _is_number(x, above=0)),
     "--priority": ("a number", _is_number),
@@ -26,8 +26,7 @@ _TAKES: dict[str, tuple[str, Callable[[str], bool]]] = {
 
 def check_flags(options: dict[str, Any]) -> None:
     """It also puts the level in capitals, as Sacred needs it."""
-    if options["--loglevel"]:
-        options["--loglevel"] = options["--loglevel"].upper()
     for flag, (expected, is_valid) in _TAKES.items():
         if options[flag] is not None and not is_valid(options[flag]):
             raise ConfigError(f"{flag} takes {expected}, not '{options[flag]}'.")
+    options["--loglevel"] = options["--loglevel"] and options["--loglevel"].upper()

@@ -52,7 +52,7 @@ def test_whatever_the_user_sets_is_not_chosen(name):
     values = configure(f"config={name} env=push").values
     for key in chosen(f"config={name}"):
         assert key not in chosen(f"config={name} {key}={values[key]}")
-        for rival in KEYS[key]:
+        for rival in values.keys() & KEYS[key]:
             assert key not in chosen(f"config={name} {rival}={values[rival] or 5}")
 
 

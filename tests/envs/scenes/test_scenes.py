@@ -171,7 +171,7 @@ def test_through_the_player_a_team_sees_and_earns_the_same(name):
             actions = direct.scripted()
             ours, theirs = env.step(actions), direct.step(actions)
             np.testing.assert_allclose(ours.team_reward, theirs.team_reward, atol=1e-5)
-            assert ours.info == theirs.info
+            assert list(ours.info) == list(theirs.info)
             successes += sum(info["success"] for info in ours.info)
 
 

@@ -40,6 +40,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "td_lambda": ("q_nstep",),
     "target_update_interval_or_tau": (),
     "success_share": (),
+    "prioritised_replay": (),
     "epsilon_anneal_time": (),
     "epsilon_finish": (),
     "exploration_hold": (),
@@ -188,6 +189,7 @@ def _replay(run: Choices, scene: Scene) -> None:
     run.limit("buffer_steps", steps, f"as many as fit in {BUFFER_BYTES / 1e9:g} GB")
     if scene.is_sparse:
         run.offer("success_share", 0.25, "rewards are rare, so the steps before them are replayed")
+        run.offer("prioritised_replay", True, "a new kind of success then stands out from the rest")
     if not (why := scene.why_in_steps):
         return
     run.offer("window", 16, f"{why}: a batch is {run.value('batch_size')} stretches of this length")
