@@ -78,7 +78,7 @@ WORKLOADS = {
     "critic_type=__main__:DeepCritic rollout_steps=2048 n_minibatches=4 batch_size_run=32",
 }
 NEVER = "t_max=1e12 test_interval=1e12 log_interval=1e12 test_nepisode=1"
-COMMON = f"seed=1 use_cuda=False obs_last_action=False {NEVER}"
+COMMON = f"seed=1 use_cuda=False obs_last_action=False scene_defaults=False {NEVER}"
 
 
 class TimeIsUpError(Exception):

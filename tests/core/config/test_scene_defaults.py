@@ -64,6 +64,12 @@ def test_later_rules_build_on_the_users_values():
     assert "updates_per_step" not in chosen("config=qmix window=null")
 
 
+def test_a_batch_that_is_counted_in_episodes_stays_so_where_they_are_short():
+    sparse = scene(Sensor("obs", (30,)), length=50)
+    assert "window" in chosen("config=qmix", sparse)
+    assert "window" not in chosen("config=qmix batch_size=32", sparse)
+
+
 def test_a_preset_is_lowered_for_a_large_scene_and_never_raised():
     assert chosen("config=ddpg")["buffer_steps"] < 200_000
     assert chosen("config=ddpg")["updates_per_step"] < 0.25

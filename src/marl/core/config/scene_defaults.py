@@ -49,6 +49,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "fragment_steps": (),
     "n_minibatches": (),
     "epochs": (),
+    "entropy_coef": (),
     "lr": (),
 }
 
@@ -69,13 +70,18 @@ class Scene:
         return self.survey.rewarded_share < RARE_REWARD
 
     @property
-    def why_in_steps(self) -> str | None:
-        """Why whole episodes are the wrong unit to train on, if they are."""
+    def why_not_whole(self) -> str | None:
+        """Why whole episodes are too much to train on, if they are."""
         if self.survey.episode_steps > LONG_EPISODE:
             return "episodes are long"
         if 32 * self.length * self.step_bytes > HEAVY_BATCH_BYTES:
             return "a batch of whole episodes would be large"
-        return "rewards are rare" if self.is_sparse else None
+        return None
+
+    @property
+    def why_in_steps(self) -> str | None:
+        """Why stretches of episodes serve better, if they do."""
+        return self.why_not_whole or ("rewards are rare" if self.is_sparse else None)
 
     def __str__(self) -> str:
         survey, rewards = self.survey, "rare" if self.is_sparse else "frequent"
@@ -102,6 +108,9 @@ class Choices(dict[str, Choice]):
 
     def reads(self, key: str) -> bool:
         return key in self._config.values
+
+    def is_set(self, *keys: str) -> bool:
+        return any(key in self._config.entries for key in keys)
 
     def offer(self, key: str, value: Any, reason: str) -> None:
         """Choose it, unless the run does not read the key or something has set it."""
@@ -139,7 +148,8 @@ def lowerable_keys(config: Config) -> list[str]:
 
 def as_asked(config: Config) -> dict[str, Any]:
     """Its values for a file that is to give the same run: without those that are still open."""
-    undecided = {name for key in open_keys(config) for name in (key, *KEYS[key])}
+    heeded = {name for key, rivals in KEYS.items() for name in (key, *rivals)}
+    undecided = heeded - config.entries.keys() if _follows_scene(config) else set()
     return {key: value for key, value in config.values.items() if key not in undecided}
 
 
@@ -192,7 +202,9 @@ def _replay(run: Choices, scene: Scene) -> None:
         run.offer("prioritised_replay", True, "a new kind of success then stands out from the rest")
     if not (why := scene.why_in_steps):
         return
-    run.offer("window", 16, f"{why}: a batch is {run.value('batch_size')} stretches of this length")
+    # Whoever counts in episodes means whole ones, where those will do.
+    if scene.why_not_whole or not run.is_set("batch_size", "updates_per_episode"):
+        run.offer("window", 16, f"{why}: a batch is {run.value('batch_size')} such stretches")
     if not (window := run.value("window")):
         return
 
@@ -233,7 +245,11 @@ def _rollouts(run: Choices, scene: Scene) -> None:
     reason = f"{why}: {steps * agents:,} agent steps, wherever the episodes stand"
     run.offer("rollout_steps", steps, reason)
     run.offer("fragment_steps", FRAGMENT, "so that a minibatch mixes several")
-    run.offer("lr", 1e-3, "rollouts are short")
+    if scene.is_sparse:
+        run.offer("lr", 2e-3, "rewards are rare, so each must move the policy")
+        run.offer("entropy_coef", 0.003, "rewards are rare, and a larger bonus outweighs them")
+    else:
+        run.offer("lr", 1e-3, "rollouts are short")
     if is_clipped and (steps := run.value("rollout_steps")):
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
