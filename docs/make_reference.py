@@ -12,7 +12,8 @@ from marl.core.settings import settings_class
 INTRODUCTION = """# Every key
 
 Generated from the code by `make reference`. These are the defaults before any preset;
-`python main.py print_config with config=... env=...` shows what a given run will use.
+`python main.py print_config with config=... env=...` shows what a given run will use, except
+for the keys that [follow from the scene](scene-defaults.md).
 
 After the run's own keys, each heading names the parts that read the keys below it. An algorithm's
 file in [config/algs](../config/algs) says which parts it is made of."""
@@ -45,7 +46,10 @@ def table(title: str, rows: list[str]) -> str:
 
 def reference() -> str:
     defaults = {name: entry.value or MISSING for name, entry in presets.defaults().items()}
-    rows = [row(key, defaults.get(key.name, MISSING)) for key in flat_keys_of(RunSettings)]
+    rows = [
+        row(key, defaults.get(key.name, MISSING if key.info.registry else key.default))
+        for key in flat_keys_of(RunSettings)
+    ]
     sections = [INTRODUCTION, table("The run", rows)]
     for registry in REGISTRIES:
         prefix = ENV_PREFIX if registry is ENVIRONMENTS else ""
