@@ -56,7 +56,7 @@ class Wait(TeamEnv):
 def test_the_survey_finds_the_length_and_how_often_a_reward_tells(settings, length, share):
     Wait.n_steps = 0
     found = survey(batch(WAIT, 2, **settings), RewardSettings())
-    assert found == (2, length, pytest.approx(share), Wait.n_steps, length < 1024)
+    assert found == (2, length, pytest.approx(share), pytest.approx(1), Wait.n_steps, length < 1024)
 
 
 def test_a_run_prints_and_records_its_choices_and_its_record_repeats_it(tmp_path, capsys):

@@ -45,6 +45,9 @@ class ActorCriticSettings:
     td_lambda: float = setting(0.95, "λ of the returns, and so of GAE.", at_least=0, at_most=1)
     q_nstep: int | None = setting(None, "Use n-step returns in place of λ-returns.", at_least=1)
     standardise_advantages: bool = setting(True, "Standardise the advantages of each rollout.")
+    advantage_floor: float = setting(
+        0.0, "In standardising, divide the advantages by no less than this.", at_least=0
+    )
     returns: ReturnSettings = group(ReturnSettings)
     optimiser: ActorCriticOptimiserSettings = group(ActorCriticOptimiserSettings)
     rollout: RolloutSettings = group(RolloutSettings)
@@ -117,7 +120,9 @@ class ActorCriticLearner(Learner):
         advantages = advantages.expand_as(decisions)
         mean, variance = masked_moments(advantages, decisions)
         if self.settings.standardise_advantages:
-            advantages = (advantages - mean) / (variance.sqrt() + 1e-8)
+            # In a rollout with no reward, all the spread is the critic's error.
+            spread = variance.sqrt().clamp(min=self.settings.advantage_floor)
+            advantages = (advantages - mean) / (spread + 1e-8)
         estimates = estimates._replace(advantages=advantages)
         is_usual = is_just(ActorCriticLearner, self, "train_policy")
         step = is_usual and policy_step(self, batch, estimates)

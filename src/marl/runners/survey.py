@@ -34,11 +34,17 @@ def survey(env: Environment, rewards: RewardSettings) -> Survey:
             break
     else:
         lengths += open_steps.values()
-    share = _telling_share(np.concatenate(earned), np.concatenate(terminated))
-    return Survey(env.n_slots, max(int(np.median(lengths)), 1), share, steps, n_ended > 0)
+    share, size = _telling(np.concatenate(earned), np.concatenate(terminated))
+    return Survey(env.n_slots, max(int(np.median(lengths)), 1), share, size, steps, n_ended > 0)
 
 
-def _telling_share(earned: np.ndarray, terminated: np.ndarray) -> float:
-    """What every step earns or costs tells nothing, until an ending puts a stop to it."""
+def _telling(earned: np.ndarray, terminated: np.ndarray) -> tuple[float, float]:
+    """The share of rewards that tell something, and their size.
+
+    What every step earns or costs tells nothing, until an ending puts a stop to it.
+    """
     usual = np.sort(earned)[len(earned) // 2]
-    return float(np.mean(~np.isclose(earned, usual, rtol=0.01) | (terminated & (usual != 0))))
+    unusual = ~np.isclose(earned, usual, rtol=0.01)
+    sizes = np.abs(earned - usual)[unusual & np.isfinite(earned)]
+    size = float(np.median(sizes)) if len(sizes) else 1.0
+    return float(np.mean(unusual | (terminated & (usual != 0)))), size

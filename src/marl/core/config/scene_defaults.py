@@ -49,6 +49,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "fragment_steps": (),
     "n_minibatches": (),
     "epochs": (),
+    "advantage_floor": (),
     "entropy_coef": (),
     "lr": (),
 }
@@ -248,6 +249,8 @@ def _rollouts(run: Choices, scene: Scene) -> None:
     if scene.is_sparse:
         run.offer("lr", 2e-3, "rewards are rare, so each must move the policy")
         run.offer("entropy_coef", 0.003, "rewards are rare, and a larger bonus outweighs them")
+        floor = 10.0 ** (round(math.log10(scene.survey.reward_size)) - 1)
+        run.offer("advantage_floor", floor, "a tenth of a reward: less is the critic's error")
     else:
         run.offer("lr", 1e-3, "rollouts are short")
     if is_clipped and (steps := run.value("rollout_steps")):

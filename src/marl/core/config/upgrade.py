@@ -15,6 +15,7 @@ _AS_BEFORE = {
     "exploration_hold": 1,
     "success_share": 0,
     "fragment_steps": None,
+    "advantage_floor": 0,
 }
 
 
