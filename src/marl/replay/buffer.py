@@ -42,7 +42,8 @@ class ReplayBuffer:
         self.device = torch.device(device)
         self.rng = rng or np.random.default_rng()
         fields = self.layout.fields.items()
-        self._rows = Ring({name: f for name, f in fields if not f.episode_const}, device)
+        expected = int(1.05 * (buffer_steps or 0))  # an episode has a row more than it has steps
+        self._rows = Ring({name: f for name, f in fields if not f.episode_const}, device, expected)
         self._constants = Ring({name: f for name, f in fields if f.episode_const}, device)
         self._index = EpisodeIndex()
         self._overflowed = False

@@ -16,8 +16,11 @@ GROWTH = 1.25
 class Ring:
     """Rows are numbered in the order of arrival, for ever; ``[start, stop)`` are still held."""
 
-    def __init__(self, fields: Mapping[str, Field], device: torch.device | str) -> None:
-        self.fields, self.device = fields, device
+    def __init__(
+        self, fields: Mapping[str, Field], device: torch.device | str, expected: int = 0
+    ) -> None:
+        """``expected`` is how many rows it will hold in the end, if that is known."""
+        self.fields, self.device, self._expected = fields, device, expected
         self.start = self.stop = self.capacity = 0
         # One row more than the capacity: the last stays zero, and pads samples.
         self._data: dict[str, Tensor] = {}
@@ -30,7 +33,9 @@ class Ring:
     def append(self, rows: Mapping[str, np.ndarray], count: int) -> None:
         needed = self.stop - self.start + count
         if needed > self.capacity:
-            self._grow(int(needed * GROWTH))
+            # Growing holds two copies for a moment, so the last stretch is taken in one go.
+            is_near = self._expected / 4 < needed <= self._expected
+            self._grow(self._expected if is_near else int(needed * GROWTH))
         first = self.stop % self.capacity
         for name, store in self._data.items():
             if first + count <= self.capacity and name in self._arrays:

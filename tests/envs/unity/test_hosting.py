@@ -3,6 +3,7 @@
 from itertools import islice
 
 import numpy as np
+import psutil
 import pytest
 
 from marl.core.errors import EnvError
@@ -12,6 +13,7 @@ from marl.envs.contract import Actions, EnvContext
 from marl.envs.unity import player, wire
 from marl.envs.unity.hosting import Appearance, HostedScene
 from marl.envs.unity.server import Server
+from tests.envs.playing import batch
 from tests.envs.unity.scenes import Noise, Ticks, copies
 from tests.envs.unity.support import (
     ParseDict,
@@ -164,3 +166,11 @@ def test_a_player_with_no_trainer_says_so():
     server.close()
     with pytest.raises(EnvError, match=f"No trainer listens on port {server.port}"):
         player.play(copies(Ticks, 10), server.port, Appearance())
+
+
+def test_a_player_keeps_nothing_of_what_it_has_sent():
+    messages = sent(batch("push", 8), 1000)
+    next(islice(messages, 200, None))
+    before = psutil.Process().memory_info().rss
+    n_bytes = sum(agent.ByteSize() for agents in messages for agent in agents)
+    assert psutil.Process().memory_info().rss - before < n_bytes / 4

@@ -62,7 +62,9 @@ class _Outlet:
             self._template.compressed_channel_mapping.extend(png.channel_map(sensor.shape[2]))
 
     def write(self, reading: np.ndarray, observations: Any) -> None:
-        observation, reading = self._template, reading[self._part]
+        # A message frees nothing that is overwritten in it, so the template is only ever copied.
+        observations.append(self._template)
+        observation, reading = observations[-1], reading[self._part]
         if self._compress:
             if reading.dtype != np.uint8:
                 if not 0 <= reading.min() <= reading.max() <= 1:
@@ -75,7 +77,6 @@ class _Outlet:
             if self._channels_first:
                 reading = reading.transpose(2, 0, 1)
             observation.float_data.data = reading.astype("<f4", copy=False).tobytes()
-        observations.append(observation)  # appends a copy
 
 
 def _outlets(env: Environment, appearance: Appearance) -> list[_Outlet]:
