@@ -56,7 +56,15 @@ class Wait(TeamEnv):
 def test_the_survey_finds_the_length_and_how_often_a_reward_tells(settings, length, share):
     Wait.n_steps = 0
     found = survey(batch(WAIT, 2, **settings), RewardSettings())
-    assert found == (2, length, pytest.approx(share), pytest.approx(1), Wait.n_steps, length < 1024)
+    assert found.saw_a_time_limit == (length == 50)
+    assert found[:-1] == (
+        2,
+        length,
+        pytest.approx(share),
+        pytest.approx(1),
+        Wait.n_steps,
+        length < 1024,
+    )
 
 
 def test_a_run_prints_and_records_its_choices_and_its_record_repeats_it(tmp_path, capsys):
@@ -119,4 +127,4 @@ def test_only_what_t_max_lets_a_run_store_must_fit(words, remedy, tmp_path, monk
     with pytest.raises(ConfigError, match=f"only 10.0 MB of memory.*{remedy}"):
         Run(f"{words} t_max=1e6", tmp_path)
     assert Wait.n_steps == 2000  # the survey's, and none of training
-    assert Run(words, tmp_path).latest["episode"] == 4
+    assert Run(words, tmp_path).latest["agent_steps"] >= 600

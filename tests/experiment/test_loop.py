@@ -60,9 +60,9 @@ def test_continuous_actions_are_refused_by_qmix_which_names_those_that_take_them
     assert "coma" not in str(caught.value) and not list(tmp_path.glob("models/*"))
 
 
-def test_a_buffer_that_cannot_fit_is_refused_after_the_first_episodes(tmp_path):
-    with pytest.raises(ConfigError, match=r"full buffer takes .* GB.*but there is only"):
-        Run(f"{TINY} buffer_size=1e12", tmp_path)
+def test_a_buffer_that_cannot_fit_is_refused(tmp_path):
+    with pytest.raises(ConfigError, match=r"GB for a buffer .*but there is only.*buffer_size"):
+        Run(f"{TINY} buffer_size=1e12 t_max=1e12", tmp_path)
 
 
 def test_divergence_stops_the_run_and_leaves_a_sound_checkpoint(tmp_path):

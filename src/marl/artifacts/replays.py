@@ -39,8 +39,8 @@ class Replays(Spectator):
             self._say(f"Recording test episodes in {shown(self._folder)}")
         elif is_first:
             logger.warning(
-                "save_replay records nothing as GIF: this environment draws no pictures. A Unity player "
-                "sends none, but `marl watch` shows a checkpoint in the player's own window."
+                "save_replay records nothing as GIF: this environment draws no pictures. A Unity "
+                "player sends none, but `marl watch` shows a checkpoint in the player's own window."
             )
 
     def see(self, env: Environment, rows: Rows) -> None:

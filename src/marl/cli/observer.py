@@ -97,17 +97,6 @@ def take_turns(run: Any) -> None:
         setattr(run, name, in_turn(getattr(run, name)))
 
 
-def replace_config(run: Any, values: dict[str, Any]) -> None:
-    """Sacred records a configuration once, as the run starts, before the scene has had its say."""
-    run.config = values
-    for observer in run.observers:
-        if isinstance(observer, FileStorageObserver):
-            observer.config = values
-            observer.save_json(values, "config.json")
-        elif isinstance(observer, MongoObserver):
-            observer.run_entry["config"] = flatten(values)  # the next heartbeat saves it
-
-
 def mongo_observer(address: str, results: Path) -> MongoObserver:
     """What Sacred's ``-m address`` would make, once the server has answered.
 

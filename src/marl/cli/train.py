@@ -19,7 +19,7 @@ from marl.artifacts.checkpoint import find_checkpoint
 from marl.artifacts.pymarl import find_pymarl_models, saved_config
 from marl.cli import COMMANDS, EXIT_ERROR
 from marl.cli.flags import take_setting
-from marl.cli.observer import RunFolderObserver, mongo_observer, replace_config, take_turns
+from marl.cli.observer import RunFolderObserver, mongo_observer, take_turns
 from marl.cli.program import program_words
 from marl.cli.sacred_flags import check_flags
 from marl.core.config import Config, resolve, scene_defaults
@@ -114,21 +114,13 @@ def _experiment(main_function: Callable[[Any], float]) -> Experiment:
 
 
 def _train(config: Config, run: Any) -> float:
-    from marl.experiment.fitting import Fitting  # these import torch
-    from marl.experiment.run import execute
+    from marl.experiment.run import execute  # imports torch
 
     folders = RunFolders.claim(config.settings)
     run.info["token"] = folders.token
     sink = SacredSink(run)
     sink.flush()  # however soon it is killed, the run names its model folder
-
-    def record(fitting: Fitting) -> None:
-        if fitting.reasons:
-            run.info = run.info | {"scene_defaults": fitting.reasons}
-        if fitting.config.values != config.values:
-            replace_config(run, fitting.config.values)
-
-    return execute(config, folders, [sink], program_words(), record)["test_return_mean"]
+    return execute(config, folders, [sink], program_words())["test_return_mean"]
 
 
 def _meta(config: Config) -> dict[str, Any]:

@@ -51,7 +51,13 @@ class Actor:
 
     def load_state_dict(self, state: State) -> None:
         self._n_slots = state["n_slots"]
-        self._memory, self._before = dict(state["memory"]), dict(state["before"])
+        blank = self.controller.initial_state(
+            self._n_slots
+        )  # a setting may add to it, or take away
+        self._memory, self._before = (
+            {name: state[part].get(name, x) for name, x in blank.items()}
+            for part in ("memory", "before")
+        )
 
     def _grow(self, n_slots: int) -> None:
         added = self.controller.initial_state(n_slots - self._n_slots)

@@ -1,5 +1,6 @@
 """Choosing an action from action values."""
 
+import logging
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
@@ -8,6 +9,8 @@ import numpy as np
 from marl.controllers.base import Occasion
 from marl.core.schedules import Schedule, Shape
 from marl.core.settings import group, setting
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -60,7 +63,13 @@ class EpsilonGreedy(Selector):
     Settings = EpsilonSettings
 
     def __init__(self, settings: EpsilonSettings) -> None:
-        self.settings, self.holds = settings, settings.exploration_hold > 1
+        self.settings = settings
+        # Holding would go round a subclass's own ``select``.
+        self.holds = settings.exploration_hold > 1 and type(self).select is EpsilonGreedy.select
+        if settings.exploration_hold > 1 and not self.holds:
+            logger.warning(
+                "exploration_hold has no effect: %s selects by itself.", type(self).__name__
+            )
         self.schedule = Schedule(
             settings.epsilon_start,
             settings.epsilon_finish,

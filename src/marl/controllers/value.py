@@ -35,7 +35,9 @@ class ValueController(NetworkController):
 
     def initial_state(self, n_rows: int) -> Memory:
         held = {"held": torch.zeros(n_rows, self.spec.n_agents, dtype=torch.long)}
-        return super().initial_state(n_rows) | (held if self.selector.holds else {})
+        return super().initial_state(n_rows) | (
+            held if getattr(self.selector, "holds", False) else {}
+        )
 
     @property
     def has_memory(self) -> bool:
@@ -59,7 +61,7 @@ class ValueController(NetworkController):
         occasion: Occasion,
     ) -> tuple[np.ndarray, Memory]:
         """``[R, A]`` joint choices, and the memory with what the selector holds."""
-        if not self.selector.holds:
+        if "held" not in memory:
             return self.selector.select(values, available, occasion), memory
         before = memory["held"].numpy()
         chosen, held = self.selector.select_holding(values, available, before, occasion)

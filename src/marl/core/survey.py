@@ -10,3 +10,4 @@ class Survey(NamedTuple):
     reward_size: float = 1.0  # by how much such a reward stood out; 1 if none did
     steps: int = 0  # what it cost
     saw_an_ending: bool = True
+    saw_a_time_limit: bool = True

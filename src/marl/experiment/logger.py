@@ -37,6 +37,20 @@ class SacredSink:
             info[f"{name}_T"] = [*info.get(f"{name}_T", ()), t_env]
         self._run.info = info
 
+    def record_settings(self, values: dict[str, Any], reasons: Mapping[str, str]) -> None:
+        """Sacred records a configuration as the run starts, before the scene has had its say."""
+        if reasons:
+            self._run.info = self._run.info | {"scene_defaults": dict(reasons)}
+        self._run.config = values
+        for observer in self._run.observers:
+            if hasattr(observer, "save_json"):  # it keeps files
+                observer.config = values
+                observer.save_json(values, "config.json")
+            elif "config" in (getattr(observer, "run_entry", None) or ()):  # a database's entry
+                observer.run_entry["config"] = observer.run_entry["config"] | {
+                    key: value for key, value in values.items() if not isinstance(value, dict)
+                }
+
     def flush(self) -> None:
         """Write now what Sacred would write at its next heartbeat, up to 10 s later."""
         self._run._emit_heartbeat()
@@ -94,6 +108,12 @@ class Logger:
         self.latest |= statistics
         for sink in self.sinks:
             sink.write(t_env, statistics)
+
+    def record_settings(self, values: dict[str, Any], reasons: Mapping[str, str]) -> None:
+        """The final ones, and why the scene chose those that it did."""
+        for sink in self.sinks:
+            if isinstance(sink, SacredSink):
+                sink.record_settings(values, reasons)
 
     def flush(self) -> None:
         """A checkpoint must not be ahead of its curves."""

@@ -2,7 +2,7 @@
 
 import time
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import partial
@@ -38,12 +38,8 @@ def execute(
     folders: RunFolders,
     sinks: Sequence[Sink] = (),
     program: Sequence[str] = ("marl",),
-    record: Callable[[Fitting], None] = lambda fitting: None,
 ) -> dict[str, float]:
-    """Returns the latest value of every statistic.
-
-    ``program`` starts the commands that it prints. ``record`` gets the settings when final.
-    """
+    """Returns the latest value of every statistic. ``program`` starts the commands it prints."""
     settings, began = config.settings, time.monotonic()
     with ExitStack() as cleanup:
         cleanup.enter_context(_exits_as_failures())
@@ -62,7 +58,7 @@ def execute(
         )
         config, settings = fitting.config, fitting.config.settings
         parts.meter.total = fitting.survey.steps if fitting.survey else 0
-        record(fitting)
+        logger.record_settings(config.values, fitting.reasons)
         display.say(
             f"{settings.name} on {settings.task}, seed {settings.seed}: {parts.runner.spec}"
         )

@@ -18,7 +18,9 @@ class CriticMemory:
         self._by_slot: dict[int, Tensor] = {}
 
     def recall(
-        self, batch: EpisodeBatch, run: Callable[[EpisodeBatch, Tensor], Tensor | None]
+        self,
+        batch: EpisodeBatch,
+        run: Callable[[EpisodeBatch, Tensor], Tensor | None] | None = None,
     ) -> Tensor | None:
         """``[B, K, H]``: the state before each fragment's first row.
 
@@ -39,6 +41,8 @@ class CriticMemory:
                 memory[i] = self._by_slot[slot]
             latest[slot] = i
         for level in sorted(links):
+            if run is None:
+                raise ValueError("With fragment_steps, a critic's memory is recalled with `run`.")
             earlier, later = torch.tensor(links[level]).T
             fragments = batch[earlier]
             if (memories := run(fragments, memory[earlier])) is not None:

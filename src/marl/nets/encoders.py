@@ -82,7 +82,7 @@ class PatchEncoder(nn.Module):
     def __init__(self, sensor: Sensor, size: int) -> None:
         super().__init__()
         height, width, channels = sensor.shape
-        side = -(-max(height, width) // PATCHES_A_SIDE)
+        side, self._of_bytes = -(-max(height, width) // PATCHES_A_SIDE), sensor.dtype == "uint8"
         self.weight = nn.Parameter(torch.empty(WIDTH, channels, side, side))
         self.bias = nn.Parameter(torch.zeros(WIDTH))
         self.head = nn.Linear(-(-height // side) * -(-width // side) * WIDTH, size)
@@ -91,6 +91,8 @@ class PatchEncoder(nn.Module):
         nn.init.kaiming_normal_(self.head.weight, nonlinearity="relu")
 
     def forward(self, x: Tensor) -> Tensor:
+        if self._of_bytes and x.is_floating_point():  # as in an exported model
+            x = x / 255
         return self.head(patch_features(x, self.weight, self.bias)).relu()
 
 

@@ -35,14 +35,16 @@ class ReplayBuffer:
         window: int | None = None,
         burn_in: int = 0,
         rng: np.random.Generator | None = None,
+        expected_steps: int = 0,
     ) -> None:
+        """``expected_steps`` is how many it will hold in the end, if that is known."""
         self.layout = Layout(scheme, groups, preprocess)
         self.buffer_size, self.buffer_steps = buffer_size, buffer_steps
         self.window, self.burn_in = window, burn_in
         self.device = torch.device(device)
         self.rng = rng or np.random.default_rng()
         fields = self.layout.fields.items()
-        expected = int(1.05 * (buffer_steps or 0))  # an episode has a row more than it has steps
+        expected = int(1.05 * expected_steps)  # an episode has a row more than it has steps
         self._rows = Ring({name: f for name, f in fields if not f.episode_const}, device, expected)
         self._constants = Ring({name: f for name, f in fields if f.episode_const}, device)
         self._index = EpisodeIndex()

@@ -20,8 +20,8 @@ class Successes:
         self._items = np.zeros(0, np.int64)  # in order
 
     def note(self, episode: Episode, first_item: int) -> None:
-        rewards = episode.rows["reward"][:-1].sum(-1)
-        (rewarded,) = (rewards > np.median(rewards)).nonzero()
+        rewards = episode.rows["reward"][:-1]
+        (rewarded,) = (rewards > np.median(rewards, 0)).any(1).nonzero()
         if len(rewarded):
             leading = np.maximum(rewarded[:, None] - np.arange(LEAD_STEPS), 0)
             own = np.unique(leading // (self._window or len(episode)))

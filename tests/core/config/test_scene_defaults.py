@@ -70,6 +70,11 @@ def test_a_batch_that_is_counted_in_episodes_stays_so_where_they_are_short():
     assert "window" not in chosen("config=qmix batch_size=32", sparse)
 
 
+def test_whole_episodes_and_long_returns_are_not_cut_into_fragments():
+    assert "fragment_steps" not in chosen("config=mappo batch_size=10")
+    assert "fragment_steps" not in chosen("config=mappo q_nstep=100")
+
+
 def test_a_preset_is_lowered_for_a_large_scene_and_never_raised():
     assert chosen("config=ddpg")["buffer_steps"] < 200_000
     assert chosen("config=ddpg")["updates_per_step"] < 0.25

@@ -86,6 +86,7 @@ def with_experience(mac):
         (f"config=qmix env=skirmish {SHARED}", 1),
         ("config=qmix env=skirmish", 3),
         (f"config=qmix {CHAOS} env_args.actions=branched env_args.rich=True {SHARED}", 1),
+        (f"config=vdn {CHAOS} env_args.rich=True image_encoder=patches exploration_hold=4", 3),
         (f"config=iql env=skirmish use_rnn=False obs_last_action=False {SHARED}", 1),
         (f"config=mappo env=skirmish standardise_observations=True {SHARED}", 1),
         (f"config=mappo {CHAOS} env_args.actions=mixed env_args.rich=True share_parameters=False "

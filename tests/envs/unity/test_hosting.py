@@ -43,7 +43,7 @@ def sent(env, n_messages, **appearance):
         message = wire.Message()
         scene.advance(message.unity_input.rl_input, message.unity_output.rl_output)
         parsed = UnityMessageProto.FromString(message.SerializeToString())
-        yield parsed.unity_output.rl_output.agentInfos[scene.sides[0].name].value
+        yield parsed.unity_output.rl_output.agentInfos[scene.name].value
 
 
 @pytest.mark.parametrize(
@@ -154,7 +154,7 @@ def test_actions_that_do_not_fit_are_refused(actions):
     command = message.unity_input.rl_input
     scene.advance(command, message.unity_output.rl_output)
     for choices in actions:
-        command.agent_actions[scene.sides[0].name].value.add(discrete_actions=choices)
+        command.agent_actions[scene.name].value.add(discrete_actions=choices)
     with pytest.raises(EnvError, match="The trainer"):
         scene.advance(command, message.unity_output.rl_output)
 

@@ -71,7 +71,7 @@ def assert_blank_only_at_first(decisions, modes):
 def test_in_training_and_in_tests(tmp_path, decisions, words, name):
     editor = "env_args.editor=True env_args.port=0 test_nepisode=2 save_model=False"
     with pressing_play(Replay(trace(name))), pytest.raises(EnvError, match="closed the connection"):
-        Run(f"{words} {editor}", tmp_path)
+        Run(f"{words} {editor} scene_defaults=False", tmp_path)  # a survey would use the trace up
     assert_blank_only_at_first(decisions, {"train", "test"})
 
 

@@ -50,6 +50,6 @@ def test_the_other_team_follows_a_real_checkpoint(tmp_path):
 
     replay = Replay(script(*[field(), field(done=True)] * 10))
     rival = ["env_args.behaviour=Coop?team=0", f"env_args.others.Coop={folders.models}"]
-    run(replay, tmp_path, "t_max=2", "test_nepisode=2", *rival)
+    run(replay, tmp_path, "t_max=2", "test_nepisode=2", "scene_defaults=False", *rival)
     sent = [a for command in replay.inputs() for a in command.agent_actions["Coop?team=1"].value]
     assert len(sent) >= 6 and {action.discrete_actions[0] for action in sent} == {2}

@@ -46,7 +46,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "exploration_hold": (),
     "noise_anneal_time": (),
     "rollout_steps": ("batch_size",),
-    "fragment_steps": (),
+    "fragment_steps": ("q_nstep",),
     "n_minibatches": (),
     "epochs": (),
     "advantage_floor": (),
@@ -174,7 +174,11 @@ def _tests(run: Choices, scene: Scene) -> None:
     # Every area plays, whether its episode is counted or not.
     areas = scene.survey.n_areas
     rounds = max(min(4000 // scene.length, 32) // areas, math.ceil(4 / areas))
-    run.offer("test_nepisode", min(rounds * areas, 128), "whole rounds of the areas, and few steps")
+    reason = "whole rounds of the areas, and few steps"
+    if scene.is_sparse and not scene.survey.saw_a_time_limit:
+        rounds = min(rounds, math.ceil(8 / areas))
+        reason = "no time limit was seen, so each round of the areas may take very long"
+    run.offer("test_nepisode", min(rounds * areas, 128), reason)
     cost = math.ceil(run.value("test_nepisode") / areas) * areas * scene.length
     interval = 10_000 * math.ceil(cost * (1 / TEST_SHARE - 1) / 10_000)
     run.offer("test_interval", interval, f"a test takes about {cost:,} steps")
@@ -245,15 +249,17 @@ def _rollouts(run: Choices, scene: Scene) -> None:
     steps = max(minibatch * (4 if is_clipped else 1), FRAGMENT * areas)
     reason = f"{why}: {steps * agents:,} agent steps, wherever the episodes stand"
     run.offer("rollout_steps", steps, reason)
-    run.offer("fragment_steps", FRAGMENT, "so that a minibatch mixes several")
     if scene.is_sparse:
         run.offer("lr", 2e-3, "rewards are rare, so each must move the policy")
         run.offer("entropy_coef", 0.003, "rewards are rare, and a larger bonus outweighs them")
         floor = 10.0 ** (round(math.log10(scene.survey.reward_size)) - 1)
         run.offer("advantage_floor", floor, "a tenth of a reward: less is the critic's error")
-    else:
+    if not (steps := run.value("rollout_steps")):  # the user counts in whole episodes
+        return
+    if not scene.is_sparse:
         run.offer("lr", 1e-3, "rollouts are short")
-    if is_clipped and (steps := run.value("rollout_steps")):
+    run.offer("fragment_steps", FRAGMENT, "so that a minibatch mixes several")
+    if is_clipped:
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
         run.offer("epochs", 3, "with minibatches, fewer passes do")

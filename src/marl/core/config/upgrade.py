@@ -26,7 +26,8 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
     """
     as_they_were: dict[str, Any] = {"scene_defaults": False}
     nested: dict[str, Any] = {}
-    if record.get("critic_type") == "poca_critic":
+    critic = str(record.get("critic_type"))
+    if critic == "poca_critic" or ":" in critic:  # a user's class may build on POCA's
         as_they_were["critic_use_rnn"] = False
     if record.get("env") in _READ_SPACES:
         arguments = record.get("env_args")
@@ -39,4 +40,7 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
 
 def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     """So that a run is known for the same as an earlier one, whose record has fewer keys."""
-    return {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}
+    kept = {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}
+    if kept.get("env_args", {}).get("image_layout", "") is None:
+        kept["env_args"] = {k: v for k, v in kept["env_args"].items() if k != "image_layout"}
+    return kept

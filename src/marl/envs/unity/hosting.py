@@ -106,6 +106,8 @@ class HostedScene:
             raise EnvError("The two teams are unlike, so they can't share one --behaviour.")
         ids = count()
         self.sides = [HostedSide(side, seed, appearance, ids, len(envs)) for side in envs]
+        first = self.sides[0]  # the only one, unless it is a contest
+        self.env, self.name, self.declaration = env, first.name, first.declaration
 
     def advance(self, rl_input: Any, rl_output: Any) -> list[tuple[str, float]]:
         """Obey a command and write the next message's rows. Returns its episodes' statistics."""

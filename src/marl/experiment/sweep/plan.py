@@ -33,12 +33,14 @@ def plan(search: Search) -> Plan:
     for later in range(n_seeds):
         for point, config in points:
             settings, seed = config.settings, config.settings.seed + later
-            values = _written(config, merge(search.fixed, point)) | {"seed": seed}
+            values = config.values | {"seed": seed}
+            asked = scene_defaults.as_asked(config) | {"seed": seed}
             names = [slug(name[:MAX_NAME]) for name in (settings.name, settings.task)]
-            name = "_".join([*names, f"seed{seed}", fingerprint(values)])
+            name = "_".join([*names, f"seed{seed}", fingerprint(asked)])
             path = settings.local_results_path / "trials" / name
             title = _title(point | {"seed": Entry(seed, "")})
-            trials.setdefault(path, Trial(len(trials), title, values, TrialFolder(path)))
+            undecided = frozenset(values.keys() - asked.keys())
+            trials.setdefault(path, Trial(len(trials), title, values, TrialFolder(path), undecided))
     if n_repeats := n_seeds * len(points) - len(trials):
         notices.append(f"Left out, as they would repeat other trials: {n_repeats:,}.")
     return Plan(list(trials.values()), notices)
@@ -53,15 +55,6 @@ def _resolve(fixed: Layer, point: Layer) -> Config:
     except MarlError as error:
         where = f"\nThat is in the trial {_title(point)}." if point else ""
         raise ConfigError(f"{error}{where} No trial was started.") from error
-
-
-def _written(config: Config, given: Layer) -> dict[str, Any]:
-    """What a trial's file holds. A value there counts as the user's, which no scene may lower."""
-    values = scene_defaults.as_asked(config)
-    if (presets := scene_defaults.lowerable_keys(config)) and "config" in given:
-        values = {key: value for key, value in values.items() if key not in presets}
-        values["config"] = str(given["config"].value)
-    return values
 
 
 def _title(point: Layer) -> str:

@@ -56,7 +56,9 @@ class Schedule:
                 self._progress.ended(f"Another process finished {trial}.")
                 continue
             saved = trial.folder.checkpoints()
-            trial.folder.write_settings(share.values)
+            trial.folder.write_settings(
+                {k: v for k, v in share.values.items() if k not in trial.undecided}
+            )
             launch = Launch(trial.folder, trial.values["n_threads"], Path.cwd())
             self._pool.start(trial, launch, cores, min(n_left, max(total // cores, 1)))
             self.running[trial] = cores

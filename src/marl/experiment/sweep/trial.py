@@ -110,6 +110,7 @@ class Trial:
     title: str  # the keys that vary, as they would be typed
     values: dict[str, Any]  # its whole configuration
     folder: TrialFolder
+    undecided: frozenset[str] = frozenset()  # left out of its file, for the scene to choose
 
     def __str__(self) -> str:
         return f"trial {self.index} ({self.title})"

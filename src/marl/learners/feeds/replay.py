@@ -85,6 +85,7 @@ class ReplayFeed(Feed):
             window=settings.window,
             burn_in=settings.burn_in if self.learner.mac.has_memory else 0,
             rng=context.rng,
+            expected_steps=int(min(settings.buffer_steps or 0, context.t_max)),
         )
         self.priorities = (
             Priorities(settings.priority_alpha) if settings.prioritised_replay else None

@@ -53,7 +53,7 @@ class PocaCritic(ValueCritic):
         self.query_key_value = Linear(width, 3 * width)
         self.project = Linear(width, width)
         self.norm = nn.LayerNorm(width)
-        chosen = settings.critic_use_rnn
+        chosen = getattr(settings, "critic_use_rnn", False)  # a subclass has its own settings
         remembers = settings.use_rnn if chosen is None else chosen
         self.head = mlp([width + 1 + width * remembers, width, 1])
         self.rnn = GRU(width, width) if remembers else None
