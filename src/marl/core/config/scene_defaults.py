@@ -50,7 +50,6 @@ KEYS: dict[str, tuple[str, ...]] = {
     "n_minibatches": (),
     "epochs": (),
     "advantage_floor": (),
-    "entropy_coef": (),
     "lr": (),
 }
 
@@ -250,14 +249,11 @@ def _rollouts(run: Choices, scene: Scene) -> None:
     reason = f"{why}: {steps * agents:,} agent steps, wherever the episodes stand"
     run.offer("rollout_steps", steps, reason)
     if scene.is_sparse:
-        run.offer("lr", 2e-3, "rewards are rare, so each must move the policy")
-        run.offer("entropy_coef", 0.003, "rewards are rare, and a larger bonus outweighs them")
         floor = 10.0 ** (round(math.log10(scene.survey.reward_size)) - 1)
         run.offer("advantage_floor", floor, "a tenth of a reward: less is the critic's error")
     if not (steps := run.value("rollout_steps")):  # the user counts in whole episodes
         return
-    if not scene.is_sparse:
-        run.offer("lr", 1e-3, "rollouts are short")
+    run.offer("lr", 1e-3, "rollouts are short")
     run.offer("fragment_steps", FRAGMENT, "so that a minibatch mixes several")
     if is_clipped:
         count = max(round(steps / minibatch), 1)
