@@ -89,3 +89,16 @@ def test_a_disk_that_is_full_for_a_while_costs_no_statistic(tmp_path):
     events = EventAccumulator(str(tmp_path / "kept/tb_logs/Hoarder" / run.token)).Reload()
     for points in (run.curves()["episode"], events.Scalars("episode")):
         assert [point.step for point in points] == list(range(8, 401, 8))
+
+
+@pytest.mark.parametrize(("folder", "options"), [("models", "ro"), ("sacred", "nr_inodes=1")])
+def test_a_results_folder_that_cannot_be_written_is_named(folder, options, tmp_path):
+    (tmp_path / "results" / folder).mkdir(parents=True)
+    script = f'mount -t tmpfs -o {options} none results/{folder} || exit 99; exec "$@"'
+    mounted = ["unshare", "--map-root-user", "--mount", "sh", "-c", script, "sh"]
+    if subprocess.run([*mounted, "true"], cwd=tmp_path, capture_output=True).returncode:
+        pytest.skip("no disk can be mounted here")
+    words = command("with config=vdn env=two_step t_max=0")
+    done = subprocess.run([*mounted, *words], cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 1 and "Traceback" not in done.stderr, done.stderr
+    assert re.search(rf"Error: Can't .*results/{folder}.*(Read-only|No space)", done.stderr)

@@ -317,3 +317,13 @@ def test_sacs_soft_target_and_temperature(share, rises):
     entropy = -(0.25 * math.log(0.25) + 0.75 * math.log(0.75))
     assert found["target_mean"] == pytest.approx(1 + 0.5 * (4 + 2 * entropy))
     assert (found["temperature"] > 2) == rises
+
+
+@pytest.mark.parametrize(("floor", "expected"), [(0, 0.5), (0.1, 0.05)])
+def test_advantages_that_differ_by_less_than_the_floor_stay_small(floor, expected):
+    learner = policy_learner(f"ia2c gamma=0 standardise_advantages=True advantage_floor={floor}")
+    constant(learner.critic, 0.0)
+    seen = []
+    learner.train_policy = lambda batch, estimates: seen.append(estimates.advantages) or {}
+    learner.update(episode(learner, [0.0, 0.0, 0.0, 0.0, 0.025]), Clock())
+    assert seen[0][0, 0, 0] == pytest.approx(-expected, rel=1e-4)  # mean 0.005, deviation 0.01

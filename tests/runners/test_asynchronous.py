@@ -152,8 +152,9 @@ def test_actors_have_their_own_seeds_and_exploration_and_get_the_parameters():
 
 
 def test_debugging_keeps_an_exceptions_frames(tmp_path):
+    untried = "test_nepisode=1 scene_defaults=False"  # so that it is an actor's copy that fails
     with pytest.raises(RuntimeError, match="fell over") as caught:
-        Run(f"{LEARN} {CHAOS} {DEBUG} env_args.fail_at=20 test_nepisode=1", tmp_path)
+        Run(f"{LEARN} {CHAOS} {DEBUG} env_args.fail_at=20 {untried}", tmp_path)
     assert caught.traceback[-1].locals["self"].life == 20
     assert any(entry.path.name == "body.py" for entry in caught.traceback)
 

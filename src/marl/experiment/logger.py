@@ -112,7 +112,7 @@ class Logger:
     def record_settings(self, values: dict[str, Any], reasons: Mapping[str, str]) -> None:
         """The final ones, and why the scene chose those that it did."""
         for sink in self.sinks:
-            if isinstance(sink, SacredSink):
+            if hasattr(sink, "record_settings"):
                 sink.record_settings(values, reasons)
 
     def flush(self) -> None:

@@ -48,6 +48,8 @@ def execute(
         logger = cleanup.enter_context(closing(Logger(sinks)))
         for line in _opening_lines(config):
             display.say(line)
+        if settings.use_wandb and not settings.evaluate:
+            logger.sinks.append(WandbSink(config, folders))
         start = _find(settings.checkpoint_path, settings)
         checkpoint = start if isinstance(start, Checkpoint) else None
         weights, critic = _find(settings.init_from, settings), _find(settings.critic_from, settings)
@@ -68,8 +70,6 @@ def execute(
             require_room(
                 parts.feed, parts.needs, settings.t_max, partial(fitting.look, parts.runner)
             )
-            if settings.use_wandb:
-                logger.sinks.append(WandbSink(config, folders))
 
         store = None
         if settings.save_model and not settings.evaluate:

@@ -7,6 +7,7 @@ import shutil
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from marl.artifacts.checkpoint import Checkpoint, best_of, step_folders
 from marl.core.config import Config
@@ -43,6 +44,10 @@ class WandbSink:
             )
         except wandb.Error as error:
             raise SettingError("use_wandb", f"W&B could not start a run: {error}") from error
+
+    def record_settings(self, values: Mapping[str, Any], reasons: Mapping[str, str]) -> None:
+        if reasons:
+            self._run.config.update({key: values[key] for key in reasons}, allow_val_change=True)
 
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
         self._run.log(dict(statistics), step=t_env)

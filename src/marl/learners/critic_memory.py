@@ -29,6 +29,8 @@ class CriticMemory:
         if self._shape is None:
             return None
         memory = torch.zeros(len(batch), *self._shape, device=batch.device)
+        if "continues" not in batch:  # whole episodes, which no feed has cut
+            return memory
         latest: dict[int, int] = {}  # by slot, its fragment
         depth = [0] * len(batch)  # how many of the batch come before it in its episode
         links = defaultdict(list)
@@ -51,7 +53,7 @@ class CriticMemory:
 
     def keep(self, batch: EpisodeBatch, memories: Tensor | None) -> None:
         """Keep each slot's state before its very last row, with which its next fragment starts."""
-        if memories is not None:
+        if memories is not None and "slot" in batch:
             kept = _before_last_row(batch, memories).cpu()
             self._by_slot |= dict(zip(batch["slot"].tolist(), kept, strict=True))
 

@@ -34,37 +34,37 @@ def attention_with_each_swapped(
 ) -> Tensor:
     """``[A, A, heads, d, N]``: i's result at ``[i, j]``, if member j is taken from ``swapped``.
 
-    Each of the two holds queries, keys and values. Attending A times would be cubic in A. Here
-    each query attends once, and then has one term of its softmax exchanged:
-
-        out_ij = (Σ_k e_ik v_k - e_ij v_j + e'_ij v'_j) / (Σ_k e_ik - e_ij + e'_ij)
+    Each of the two holds queries, keys and values. Attending A times would be cubic in A. But a
+    softmax can be joined from its parts: the members before j, those after it, and the new j.
     """
     (q, k, v), (q_new, k_new, v_new) = usual, swapped
-    members = torch.arange(len(q), device=q.device).view(-1, 1, 1, 1)
-    scores, incoming = _scores(q, k, present), _scores(q, k_new, present)
-
-    # Taking the largest term out of a sum would leave only rounding error, so it is kept apart.
-    top, which = scores.max(1, keepdim=True)
-    is_top = which == members
-    lesser = scores.masked_fill(is_top, 2 * ABSENT)
-    second = lesser.detach().amax(1, keepdim=True)
-    terms = (lesser - second).exp()
-    logits = torch.where(is_top, 2 * ABSENT, top), second.expand_as(scores), incoming
-    of_top, of_rest, of_new = torch.stack(logits).softmax(0)
-    total = of_top + of_rest * (terms.sum(1, keepdim=True) - terms) + of_new
-    mixed = (
-        of_top / total * _mix(is_top.to(v.dtype), v)[:, None]
-        + of_rest / total * _mix(terms, v)[:, None]
-        - of_rest * terms / total * v
-        + of_new / total * v_new
+    scores, values = _scores(q, k, present).unbind(1), v.unbind()
+    before = _running(scores, values)
+    after = _running(scores[::-1], values[::-1])[::-1]
+    totals, means = (
+        [torch.stack([both[n] for both in side], 1) for side in (before, after)] for n in (0, 1)
     )
+    shares = torch.stack([*totals, _scores(q, k_new, present)]).softmax(0)
+    mixed = shares[0] * means[0] + shares[1] * means[1] + shares[2] * v_new
 
     # Member j's own query is swapped too.
-    is_self = members[:, None] == members
+    members = torch.arange(len(q), device=q.device)
+    is_self = (members[:, None] == members)[..., None, None, None]
     with_self = torch.where(present[:, None, None], _dot(q_new, k_new), ABSENT)
     weights = torch.where(is_self, with_self, _scores(q_new, k, present)).softmax(1)
-    own = _mix(weights, v) + (weights * is_self).sum(1) * (v_new - v)
-    return mixed.index_put((members.view(-1),) * 2, own)
+    own = _mix(weights * ~is_self, v) + weights[members, members] * v_new
+    return mixed.index_put((members, members), own)
+
+
+def _running(scores: Sequence[Tensor], values: Sequence[Tensor]) -> list[tuple[Tensor, Tensor]]:
+    """For each member: ``log Σ exp(score)`` over those before it, and their weighted mean."""
+    total = torch.full_like(scores[0], 2 * ABSENT)
+    mean = values[0].new_zeros(len(total), *values[0].shape)
+    found = [(total, mean)]
+    for score, value in zip(scores[:-1], values, strict=False):
+        total, mean = total.logaddexp(score), mean.lerp(value, (score - total).sigmoid())
+        found.append((total, mean))
+    return found
 
 
 def _dot(queries: Tensor, keys: Tensor) -> Tensor:

@@ -81,3 +81,10 @@ def test_the_settings_file_gives_back_what_was_checked(words):
         again = resolve([f"config={folder.settings}", f"env={folder.settings}"])
         assert again.values == trial.values | {"local_results_path": str(folder.path)}
         assert not again.notices
+
+
+def test_a_key_that_is_given_its_default_is_another_trial_than_one_left_to_the_scene():
+    words = "with.config=qmix with.env=push"
+    (left,), (given,) = planned(words).trials, planned(f"{words} with.lr=5e-4").trials
+    assert left.values == given.values and left.folder != given.folder
+    assert left.undecided - given.undecided == {"lr"}

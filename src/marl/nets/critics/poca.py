@@ -55,8 +55,8 @@ class PocaCritic(ValueCritic):
         self.norm = nn.LayerNorm(width)
         chosen = getattr(settings, "critic_use_rnn", False)  # a subclass has its own settings
         remembers = settings.use_rnn if chosen is None else chosen
-        self.head = mlp([width + 1 + width * remembers, width, 1])
-        self.rnn = GRU(width, width) if remembers else None
+        head = mlp([width + 1 + width * remembers, width, 1])
+        self.rnn, self.head = GRU(width, width) if remembers else None, head
         self.memory_shape = (1, width) if remembers else None
 
     @staticmethod
