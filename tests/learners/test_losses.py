@@ -321,7 +321,7 @@ def test_sacs_soft_target_and_temperature(share, rises):
 
 @pytest.mark.parametrize(("floor", "expected"), [(0, 0.5), (0.1, 0.05)])
 def test_advantages_that_differ_by_less_than_the_floor_stay_small(floor, expected):
-    learner = policy_learner(f"ia2c gamma=0 standardise_advantages=True advantage_floor={floor}")
+    learner = make(f"ia2c td_lambda=0 standardise_returns=False advantage_floor={floor}")
     constant(learner.critic, 0.0)
     seen = []
     learner.train_policy = lambda batch, estimates: seen.append(estimates.advantages) or {}

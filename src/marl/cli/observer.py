@@ -60,6 +60,10 @@ class RunFolderObserver(FileStorageObserver):
         self._started = True
         return own_id
 
+    def failed_event(self, *arguments: Any, **keywords: Any) -> None:
+        if self._started:  # or else it was this observer that failed, and it has no folder
+            super().failed_event(*arguments, **keywords)
+
     def log_metrics(self, metrics_by_name: dict[str, Any], info: dict[str, Any]) -> None:
         for name, new in metrics_by_name.items():
             series = self._metrics.setdefault(name, {"steps": [], "values": [], "timestamps": []})

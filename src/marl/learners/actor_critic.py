@@ -132,7 +132,9 @@ class ActorCriticLearner(Learner):
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
         settings = self.settings
-        memory = self.critic_memory.recall(batch, lambda *of: self._assess(*of, Extras()).memories)
+        memory = self.critic_memory.recall(
+            batch, lambda fragments, start: self._assess(fragments, start, Extras()).memories
+        )
         assessed = self._assess(batch, memory, Extras())
         self.critic_memory.keep(batch, assessed.memories)
         if settings.q_nstep:

@@ -17,6 +17,7 @@ from marl.ops.gru_kernel import F32, FAST
 from marl.ops.passes import Gradients, Pass, kernels_serve, run_pass
 
 WIDTH = 16  # features of a patch: one vector register, or two
+_inlined: Any = intrinsic  # whose first parameter is numba's, and not the callers'
 
 
 def patch_features(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
@@ -65,7 +66,7 @@ def _places(height: int, width: int, channels: int, side: int) -> np.ndarray:
     return (np.stack([patch, within], 1) * WIDTH).astype(np.uint32)
 
 
-@intrinsic
+@_inlined
 def _add_scaled(_: Any, to: Any, at: Any, scale: Any, source: Any, start: Any) -> Any:
     """``to[at:][:WIDTH] += scale * source[start:][:WIDTH]``. numba would take one at a time."""
 
@@ -84,7 +85,7 @@ def _add_scaled(_: Any, to: Any, at: Any, scale: Any, source: Any, start: Any) -
     return numba.void(to, numba.intp, numba.float32, source, numba.intp), emit
 
 
-@intrinsic
+@_inlined
 def _which_are_set(_: Any, cells: Any, start: Any) -> Any:
     """A bit for each of the 64 bytes from ``start`` on."""
 

@@ -21,7 +21,7 @@ class Successes:
 
     def note(self, episode: Episode, first_item: int) -> None:
         rewards = episode.rows["reward"][:-1]
-        (rewarded,) = (rewards > np.median(rewards, 0)).any(1).nonzero()
+        rewarded = np.flatnonzero((rewards > np.median(rewards, 0)).any(1))
         if len(rewarded):
             leading = np.maximum(rewarded[:, None] - np.arange(LEAD_STEPS), 0)
             own = np.unique(leading // (self._window or len(episode)))

@@ -93,11 +93,12 @@ class PocaCritic(ValueCritic):
         # Member i is its observation alone in V's set and in its own baseline's.
         own = torch.eye(len(alive), device=alive.device)
         is_seen = nn.functional.pad(own, (1, 0), value=1)[..., None, None]
-        embedded = torch.lerp(*(x.transpose(0, 1)[:, None] for x in (acting, seen)), is_seen)
+        embedded = acting.transpose(0, 1)[:, None].lerp(seen.transpose(0, 1)[:, None], is_seen)
         shares = (alive / alive.sum(0).clamp(min=1))[:, None, :, None]
         return (self.norm(embedded + self.project(attended)) * shares).sum(0).transpose(0, 1)
 
-    def _queries_keys_values(self, embedded: Tensor) -> tuple[Tensor, ...]:
+    def _queries_keys_values(self, embedded: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """``[N, A, H]`` to three of ``[A, heads, d, N]``."""
         teams_last = self.query_key_value(embedded).flatten(1).T.contiguous()
-        return teams_last.view(embedded.shape[1], 3, HEADS, -1, len(embedded)).unbind(1)
+        q, k, v = teams_last.view(embedded.shape[1], 3, HEADS, -1, len(embedded)).unbind(1)
+        return q, k, v
