@@ -107,7 +107,7 @@ def _find_set(cells: np.ndarray, found: np.ndarray) -> int:
     for start in range(0, whole, 64):
         bits = _which_are_set(cells, start)
         while bits:
-            found[count] = start + trailing_zeros(bits)
+            found[count] = start + trailing_zeros(bits)  # type: ignore[call-arg]
             bits &= bits - np.uint64(1)
             count += 1
     for cell in range(whole, len(cells)):
