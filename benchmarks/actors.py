@@ -37,7 +37,7 @@ class Sleepy(TeamEnv):
 
 
 def parts_of(words: str) -> AbstractContextManager[Any]:
-    from marl.core.config import resolve
+    from marl.config import resolve
     from marl.experiment.build import build
 
     return build(

@@ -25,7 +25,7 @@ from training import peak_bytes
 
 from marl import Actions, ActionSpec, Clock, EnvSettings, EnvSpec, Sensor
 from marl.cli import main
-from marl.core.config import resolve
+from marl.config import resolve
 from marl.envs.contract import EnvContext, View
 from marl.envs.lockstep import LockstepEnvironment, Outcomes
 from marl.experiment.build import build

@@ -19,7 +19,7 @@ import psutil
 import torch
 from torch import nn
 
-from marl.core.config import resolve
+from marl.config import resolve
 from marl.core.specs import EnvSpec
 from marl.experiment.build import Parts, build
 from marl.experiment.display import Display

@@ -24,9 +24,9 @@ from bare_grpc import BareCaller
 
 from marl.core.seeding import EpisodeSeeds
 from marl.envs.contract import Actions, EnvContext
-from marl.envs.unity import wire
-from marl.envs.unity.environment import UnityEnv
-from marl.envs.unity.settings import UnitySettings
+from marl.unity import wire
+from marl.unity.environment import UnityEnv
+from marl.unity.settings import UnitySettings
 
 TEAMS, TEAM_SIZE, FLOATS, CHOICES = 12, 3, 200, 7
 EPISODE_LENGTH = 100

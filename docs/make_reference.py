@@ -4,9 +4,9 @@ from collections import defaultdict
 from dataclasses import MISSING
 from typing import Literal, get_args, get_origin
 
+from marl.config import RunSettings, presets
+from marl.config.reader import ENV_PREFIX, Key, flat_keys_of
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
-from marl.core.config import RunSettings, presets
-from marl.core.config.reader import ENV_PREFIX, Key, flat_keys_of
 from marl.core.settings import settings_class
 
 INTRODUCTION = """# Every key

@@ -7,10 +7,10 @@ from collections import defaultdict
 from contextlib import contextmanager
 from pathlib import Path
 
-from marl.artifacts.pymarl import saved_config
+from marl.compat.pymarl_models import saved_config
+from marl.config import presets, resolve
 from marl.core.batch import EpisodeBatch
 from marl.core.collection import Demand
-from marl.core.config import presets, resolve
 from marl.core.scheme import team_layout
 from marl.experiment.build import build
 from marl.experiment.folders import RunFolders

@@ -11,7 +11,7 @@ import pytest
 
 from docs.make_reference import reference
 from marl.cli import main
-from marl.core.config import resolve
+from marl.config import resolve
 from tests.running import ROOT, Run
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete, Tuple
 
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
 from marl.results.runs import find_runs
 from tests.experiment.test_resume import learned

@@ -9,7 +9,7 @@ from benchmarks.faults.ledger import Ledger
 from benchmarks.faults.saboteur import FROM_OUTSIDE, length_of, life_of, next_fault
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
-from marl.envs.workers.process import Worker
+from marl.processes.process import Worker
 from marl.runners.base import RunnerContext
 from marl.runners.parallel import ParallelRunner, ParallelSettings
 

@@ -16,8 +16,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from marl.artifacts.checkpoint import find_checkpoint
-from marl.core.config import resolve
+from marl.checkpoints.checkpoint import find_checkpoint
+from marl.config import resolve
 from marl.experiment.build import build
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger

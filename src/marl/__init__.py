@@ -7,7 +7,10 @@ imported when first used, so that an environment in a worker process never loads
 import importlib
 from typing import Any
 
+from marl.moved import forward_imports
+
 __version__ = "0.1.0"
+forward_imports()
 
 _PUBLIC = {
     "marl.core.specs": ("ActionSpec", "EnvSpec", "Sensor"),
@@ -16,7 +19,7 @@ _PUBLIC = {
     "marl.core.clock": ("Clock",),
     "marl.core.batch": ("EpisodeBatch",),
     "marl.core.transforms": ("OneHot",),
-    "marl.replay.buffer": ("ReplayBuffer",),
+    "marl.data.buffer": ("ReplayBuffer",),
     "marl.envs.contract": ("Actions", "EnvSettings"),
     "marl.envs.team": ("Observation", "Outcome", "TeamEnv"),
     "marl.envs.wrappers": ("WrapperSettings",),
@@ -31,7 +34,7 @@ _PUBLIC = {
     "marl.learners.feeds.fresh": ("RolloutSettings",),
     "marl.learners.feeds.replay": ("ReplaySettings",),
     "marl.learners.q_learner": ("QLearner",),
-    "marl.artifacts.policy": ("Policy", "load_policy"),
+    "marl.checkpoints.policy": ("Policy", "load_policy"),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -4,9 +4,9 @@ from functools import partial
 import pytest
 
 from marl.cli import main
-from marl.core.config import resolve_env
+from marl.config import resolve_env
 from marl.envs.factory import make_env
-from tests.envs.unity.support import hosting, pressing_play
+from tests.unity.support import hosting, pressing_play
 
 
 def check(capsys, *words):

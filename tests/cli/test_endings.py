@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
 from tests.running import QUIET, ROOT, command
 from tests.tasks import Chaos

@@ -10,13 +10,13 @@ import numpy as np
 import pytest
 
 from marl.cli import main
-from marl.experiment.sweep.process import EXIT_TAKEN, Launch
-from marl.experiment.sweep.progress import status_of
-from marl.experiment.sweep.trial import Trial, TrialFolder
 from marl.results.runs import find_runs
 from marl.results.trials import join_resumed
-from tests.experiment.sweep.gate import TINY, held_at_gate
+from marl.sweeps.process import EXIT_TAKEN, Launch
+from marl.sweeps.progress import status_of
+from marl.sweeps.trial import Trial, TrialFolder
 from tests.running import ROOT, Run, command
+from tests.sweeps.gate import TINY, held_at_gate
 from tests.waiting import PATIENCE_SECONDS, eventually, gone
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="it sends POSIX signals")

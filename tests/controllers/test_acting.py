@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from marl import ActionSpec, EnvSpec, Sensor
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.controllers.joint import JointActions
 from marl.core.errors import ConfigError
 from marl.nets.roles import EffectModel
@@ -29,13 +29,13 @@ def play(mac, mode, available=True, t_env=0, steps=1):
         name: np.ones((N, *shape), dtype) for name, (shape, dtype) in mac.spec.view_layout().items()
     }
     view["avail_actions"][:] = available
-    memory, occasion, decisions = (
+    memory, situation, decisions = (
         mac.initial_state(N),
-        Occasion(mode, t_env, np.random.default_rng(0)),
+        Situation(mode, t_env, np.random.default_rng(0)),
         [],
     )
     for _ in range(steps):
-        decision, memory = mac.act(view, memory, occasion)
+        decision, memory = mac.act(view, memory, situation)
         decisions.append(decision)
     return decisions
 

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import torch
 
-from marl.artifacts.store import CheckpointStore
+from marl.checkpoints.store import CheckpointStore
 from marl.cli import main
-from marl.core.config import resolve
+from marl.config import resolve
 from marl.deploy import server
 from marl.envs.contract import EnvContext
 from marl.envs.factory import make_env

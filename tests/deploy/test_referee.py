@@ -13,16 +13,16 @@ import numpy as np
 import pytest
 from pettingzoo import make
 
-from marl.artifacts.policy import load_policy
+from marl.checkpoints.policy import load_policy
 from marl.cli import main
 from marl.deploy import referee
 from marl.deploy.players import local_player, play_at_random
 from marl.deploy.server import listen, url_of
 from marl.deploy.stage import Stage
 from marl.deploy.turn_based import open_turn_based
-from tests.artifacts.screen import Clock
 from tests.deploy.support import play, serving, untrained
 from tests.running import CHAOS, Run
+from tests.viewing.screen import Clock
 
 GO = ("with", "env=pettingzoo", "env_args.key=classic/go")
 SMALL_GO = (*GO, "env_args.kwargs.board_size=5")

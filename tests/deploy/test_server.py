@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from marl.artifacts.policy import load_policy
+from marl.checkpoints.policy import load_policy
 from marl.cli import main
 from marl.core.errors import ConfigError
 from marl.core.specs import ActionSpec, EnvSpec, Sensor

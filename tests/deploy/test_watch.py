@@ -6,15 +6,15 @@ import imageio_ffmpeg
 import numpy as np
 import pytest
 
-from marl.artifacts import recording
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
 from marl.deploy.watch import Showing, stage_for_watching
-from marl.envs.toolkit.canvas import BLUE, RED
-from tests.artifacts import screen
-from tests.artifacts.screen import CLOCK, gif_frames, ticks
+from marl.tasks.toolkit.canvas import BLUE, RED
+from marl.viewing import recording
 from tests.deploy.support import play, untrained
-from tests.envs.unity.support import launcher
+from tests.unity.support import launcher
+from tests.viewing import screen
+from tests.viewing.screen import CLOCK, gif_frames, ticks
 from tests.waiting import eventually
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from marl import ActionSpec, EnvSettings, EnvSpec, Observation, Outcome, Sensor, TeamEnv
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
 from marl.core.errors import ConfigError
 from marl.core.rewards import RewardSettings

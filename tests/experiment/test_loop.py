@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import torch
 
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.core.errors import ConfigError, DivergedError
 from marl.experiment.folders import RunFolders
 from marl.nets.agents import RNNAgent

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from marl import QLearner
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.experiment.loop import Loop
 from marl.experiment.stopping import StopRequest
 from tests.running import CHAOS, CUE, PRESETS, Run

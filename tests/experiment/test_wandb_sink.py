@@ -8,7 +8,7 @@ import sys
 import pytest
 
 import marl.results
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
 
 

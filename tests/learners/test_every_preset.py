@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from marl import EpisodeBatch, UpdateResult
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.core.clock import Clock
 from marl.core.scheme import team_layout
 from marl.learners.optimiser import Optimiser
@@ -75,12 +75,12 @@ def test_stepping_equals_unrolling(parts):
     rows = {name: array.copy() for name, array in episode.rows.items()}
 
     stepped.clear()
-    memory, occasion = mac.initial_state(1), Occasion("train", 0, np.random.default_rng(0))
+    memory, situation = mac.initial_state(1), Situation("train", 0, np.random.default_rng(0))
     with torch.no_grad():
         for t in range(len(episode) + 1):
             view = {name: rows[name][t : t + 1] for name in mac.spec.view_layout()}
             compiled.append(unhooked.step(view, memory).outputs)
-            decision, memory = mac.act(view, memory, occasion)
+            decision, memory = mac.act(view, memory, situation)
             rows["actions"][t], rows["continuous_actions"][t] = (a[0] for a in decision.actions)
         per_step = len(stepped) // (len(episode) + 1)
         by_network = [torch.cat(stepped[i::per_step], 1) for i in range(per_step)]

@@ -3,23 +3,23 @@
 import numpy as np
 import pytest
 
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.controllers.selectors import EpsilonGreedy, EpsilonSettings
 from marl.core.clock import Clock
 from marl.core.episode import Episode
+from marl.data.successes import Successes
 from marl.learners.base import UpdateResult
-from marl.replay.successes import Successes
 from tests.running import parts_of
 
 
 def held_choices(available, mode="train"):
     """``[steps, agents]``. The best action is 0."""
     settings = EpsilonSettings(epsilon_start=0.3, epsilon_finish=0.3, exploration_hold=5)
-    selector, occasion = EpsilonGreedy(settings), Occasion(mode, 0, np.random.default_rng(0))
+    selector, situation = EpsilonGreedy(settings), Situation(mode, 0, np.random.default_rng(0))
     held, choices = np.zeros(available.shape[1], np.int64), []
     for mask in available:
         values = np.broadcast_to([1.0, 0, 0, 0], mask.shape)
-        chosen, held = selector.select_holding(values, mask, held, occasion)
+        chosen, held = selector.select_holding(values, mask, held, situation)
         choices.append(chosen)
     return np.array(choices)
 

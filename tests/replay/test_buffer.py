@@ -10,7 +10,7 @@ from marl import EpisodeBatch, OneHot, ReplayBuffer
 from marl.core.episode import Episode
 from marl.core.scheme import team_layout
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
-from marl.replay.priorities import Priorities
+from marl.data.priorities import Priorities
 
 SCHEME = {
     "tag": {"vshape": 2, "dtype": torch.long, "store_dtype": torch.int16},

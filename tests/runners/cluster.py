@@ -18,8 +18,8 @@ from pathlib import Path
 import psutil
 import pytest
 
-from marl.envs.workers.guard import Family
 from marl.learners.feeds.replay import ReplayFeed
+from marl.processes.guard import Family
 from tests.runners.faulty import FAULTY, LEARN, assert_nothing_left, noted
 from tests.running import QUIET, ROOT, Run, command
 from tests.waiting import eventually, gone

@@ -184,7 +184,7 @@ def test_actors_and_players_are_gone_soon_after_the_learner_is_killed(tmp_path):
         try:
             eventually(lambda: learner.poll() or list(tmp_path.rglob("actor-0/player-0.log")))
             family = psutil.Process(learner.pid).children(recursive=True)
-            players = [p for p in family if "marl.envs.unity.stand_in" in p.cmdline()]
+            players = [p for p in family if "marl.unity.stand_in" in p.cmdline()]
             assert len(players) == 2
             for process in {*players, *(player.parent() for player in players)}:
                 process.suspend()  # so that none can notice, and leave by itself

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from marl.core.config import resolve_env
+from marl.config import resolve_env
 from marl.core.words import counted
 from marl.envs.check import Report, check_env
 from marl.envs.contract import EnvContext

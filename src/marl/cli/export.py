@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from marl.artifacts.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli.flags import make_parser
 from marl.core.paths import shown
 

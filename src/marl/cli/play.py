@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import BinaryIO
 
-from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
+from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
 from marl.cli.flags import make_parser, parse_with_settings, take_setting, within
 from marl.core.errors import ConfigError
 from marl.core.paths import shown

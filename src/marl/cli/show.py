@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from marl.artifacts.checkpoint import Checkpoint, best_of, step_folders
+from marl.checkpoints.checkpoint import Checkpoint, best_of, step_folders
 from marl.cli import browsing
 from marl.cli.program import program_words
 from marl.core.errors import CheckpointError, MarlError, nearest

@@ -10,21 +10,21 @@ from pathlib import Path
 from marl.cli import EXIT_ERROR
 from marl.cli.flags import parse_with_settings, within
 from marl.cli.program import program_words
-from marl.core.config.sources import COMMAND_LINE, Entry, Raw, from_assignments, from_file
+from marl.config.sources import COMMAND_LINE, Entry, Raw, from_assignments, from_file
 from marl.core.cores import given_cores
 from marl.core.errors import ConfigError
 from marl.core.paths import command_line, shown
-from marl.experiment.sweep.plan import plan
-from marl.experiment.sweep.pool import LocalPool, Pool
-from marl.experiment.sweep.process import TRIAL_FLAG, run_trial
-from marl.experiment.sweep.progress import Progress
-from marl.experiment.sweep.ray_pool import RayPool
-from marl.experiment.sweep.resources import visible_gpus
-from marl.experiment.sweep.schedule import Schedule
-from marl.experiment.sweep.search import MAX_TRIALS, Search
-from marl.experiment.sweep.trial import Trial, TrialFolder
 from marl.results.tables import as_columns, printable
 from marl.runners.cluster import connected
+from marl.sweeps.plan import plan
+from marl.sweeps.pool import LocalPool, Pool
+from marl.sweeps.process import TRIAL_FLAG, run_trial
+from marl.sweeps.progress import Progress
+from marl.sweeps.ray_pool import RayPool
+from marl.sweeps.resources import visible_gpus
+from marl.sweeps.schedule import Schedule
+from marl.sweeps.search import MAX_TRIALS, Search
+from marl.sweeps.trial import Trial, TrialFolder
 
 DESCRIPTION = """Train once for each combination of settings and each seed. Run the same command
 again to skip the finished trials and resume the rest. For example: marl sweep with env=skirmish

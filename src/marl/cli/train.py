@@ -15,15 +15,15 @@ from sacred import SETTINGS, Experiment
 from sacred.arg_parser import format_usage
 
 import marl
-from marl.artifacts.checkpoint import find_checkpoint
-from marl.artifacts.pymarl import find_pymarl_models, saved_config
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import COMMANDS, EXIT_ERROR
 from marl.cli.flags import take_setting
 from marl.cli.observer import RunFolderObserver, mongo_observer, take_turns
 from marl.cli.program import program_words
 from marl.cli.sacred_flags import check_flags
-from marl.core.config import Config, resolve, scene_defaults
-from marl.core.config.pymarl import split_flags
+from marl.compat.pymarl_models import find_pymarl_models, saved_config
+from marl.config import Config, resolve, scene_defaults
+from marl.config.pymarl import split_flags
 from marl.core.errors import ConfigError, MarlError, nearest
 from marl.experiment.folders import RunFolders, require_writable
 from marl.experiment.logger import SacredSink

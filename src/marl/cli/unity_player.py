@@ -3,9 +3,9 @@
 import argparse
 from functools import partial
 
-from marl.core.config import resolve_env
+from marl.config import resolve_env
 from marl.envs.factory import make_env
-from marl.envs.unity import player
+from marl.unity import player
 
 
 def main(argv: list[str]) -> int:

@@ -8,13 +8,13 @@ from pathlib import Path
 
 import numpy as np
 
-from marl.artifacts.checkpoint import MANIFEST, find_checkpoint
-from marl.artifacts.recording import DEFAULT_FPS, open_recording
-from marl.artifacts.window import NoDisplayError, Window
+from marl.checkpoints.checkpoint import MANIFEST, find_checkpoint
 from marl.cli.flags import make_parser, parse_with_settings, within
 from marl.core.errors import EnvError
 from marl.core.paths import shown
 from marl.deploy.watch import PacedWindow, Showing, WindowClosed, draws_itself, stage_for_watching
+from marl.viewing.recording import DEFAULT_FPS, open_recording
+from marl.viewing.window import NoDisplayError, Window
 
 
 def main(argv: list[str]) -> int:

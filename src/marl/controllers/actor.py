@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from marl.controllers.base import Controller, Decision, Memory, Occasion
+from marl.controllers.base import Controller, Decision, Memory, Situation
 from marl.core.stateful import State
 from marl.envs.contract import Actions, Rows
 
@@ -17,7 +17,7 @@ class Actor:
         self._before = controller.initial_state(0)  # as it was before each slot's last decision
 
     @torch.no_grad()
-    def decide(self, rows: Rows, occasion: Occasion) -> Decision:
+    def decide(self, rows: Rows, situation: Situation) -> Decision:
         """Answer the rows that await actions, forgetting the past of those that start anew."""
         slots, first = rows.slot[rows.n_ended :], rows.first[rows.n_ended :]
         if not len(slots):
@@ -32,11 +32,11 @@ class Actor:
         view = {name: array[rows.n_ended :] for name, array in rows.view.items()}
         if len(slots) == self._n_slots:  # lock-step: nothing to gather or scatter
             self._before = self._memory
-            decision, self._memory = self.controller.act(view, self._memory, occasion)
+            decision, self._memory = self.controller.act(view, self._memory, situation)
             return decision
         index = torch.from_numpy(slots)
         before = {name: tensor[index] for name, tensor in self._memory.items()}
-        decision, after = self.controller.act(view, before, occasion)
+        decision, after = self.controller.act(view, before, situation)
         self._before = _put(self._before, index, before)
         self._memory = _put(self._memory, index, after)
         return decision

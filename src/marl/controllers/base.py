@@ -19,12 +19,15 @@ START_PREFIX = "start_"
 """A batch of fragments holds the memory that each began with, under this prefix."""
 
 
-class Occasion(NamedTuple):
+class Situation(NamedTuple):
     """Why a controller is acting. All its randomness comes from ``rng``."""
 
     mode: Literal["train", "test", "random"]
     t_env: int
     rng: np.random.Generator
+
+
+Occasion = Situation  # its name in the first release
 
 
 class Decision(NamedTuple):
@@ -52,7 +55,7 @@ class Controller(nn.Module, ABC):
         """The memory at the start of an episode."""
 
     @abstractmethod
-    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+    def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         """Choose for every row at once, on the CPU. ``memory`` is left as it was."""
 
     @abstractmethod

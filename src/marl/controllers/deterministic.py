@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 import torch
 
-from marl.controllers.base import Decision, Memory, Occasion
+from marl.controllers.base import Decision, Memory, Situation
 from marl.controllers.network import NetworkSettings
 from marl.controllers.policy import PolicyController
 from marl.controllers.selectors import GreedySettings, ScheduleSettings
@@ -58,18 +58,18 @@ class DeterministicController(PolicyController):
         """The noise does not count, as no output depends on it."""
         return any(tensor.numel() for tensor in super().initial_state(1).values())
 
-    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+    def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         stepped, _, hidden = self.step(view, memory)
         outputs = stepped.numpy()[:, 0]
-        greedy = occasion.mode == "test" and self._test_greedy
-        discrete, _ = self.choose(outputs, view["avail_actions"], occasion, greedy)
+        greedy = situation.mode == "test" and self._test_greedy
+        discrete, _ = self.choose(outputs, view["avail_actions"], situation, greedy)
         continuous = np.tanh(outputs[..., self.spec.actions.n_choices :])
-        if occasion.mode == "random":
-            continuous = occasion.rng.uniform(-1, 1, continuous.shape).astype(np.float32)
+        if situation.mode == "random":
+            continuous = situation.rng.uniform(-1, 1, continuous.shape).astype(np.float32)
         elif not greedy:
-            fresh = occasion.rng.standard_normal(continuous.shape, np.float32)
+            fresh = situation.rng.standard_normal(continuous.shape, np.float32)
             noise = self._kept * memory["noise"].numpy() + (1 - self._kept**2) ** 0.5 * fresh
-            continuous = np.clip(continuous + self._scale(occasion.t_env) * noise, -1, 1)
+            continuous = np.clip(continuous + self._scale(situation.t_env) * noise, -1, 1)
             memory = {**memory, "noise": torch.from_numpy(noise)}
         actions = Actions(discrete, continuous)
         return Decision(actions, {}), self.remember(view, memory, hidden, actions)

@@ -3,7 +3,7 @@
 import numpy as np
 from torch import Tensor
 
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.controllers.network import NetworkController, NetworkSettings
 from marl.core.specs import EnvSpec
 from marl.ops import step_kernels
@@ -40,7 +40,7 @@ class PolicyController(NetworkController):
         return ActionDistribution(logits, available, actions.branches, means, self.log_std(outputs))
 
     def choose(
-        self, outputs: np.ndarray, available: np.ndarray, occasion: Occasion, greedy: bool
+        self, outputs: np.ndarray, available: np.ndarray, situation: Situation, greedy: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """``[R, A, branches]``, and their log-probabilities under the policy, ``[R, A]``.
 
@@ -49,8 +49,8 @@ class PolicyController(NetworkController):
         shape = available.shape
         require_shape("the policy's logits", outputs[..., : shape[-1]], shape)
         require_shape("the action masks", available, (*shape[:2], self.spec.actions.n_choices))
-        noise = np.zeros(shape) if greedy else occasion.rng.gumbel(size=shape)
-        if occasion.mode == "random":
+        noise = np.zeros(shape) if greedy else situation.rng.gumbel(size=shape)
+        if situation.mode == "random":
             noise -= outputs[..., : shape[-1]]
         logits, available = np.ascontiguousarray(outputs), np.ascontiguousarray(available)
         return step_kernels.choose(logits, noise, available, self._bounds)

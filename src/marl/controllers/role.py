@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.controllers.base import Decision, Memory, Occasion, Unrolled
+from marl.controllers.base import Decision, Memory, Situation, Unrolled
 from marl.controllers.value import ValueController, ValueSettings
 from marl.core.batch import EpisodeBatch
 from marl.core.scheme import Scheme
@@ -64,24 +64,24 @@ class RoleController(ValueController):
             "role_timer": torch.zeros(n_rows, 1, dtype=torch.long),  # steps until the next choice
         }
 
-    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+    def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         formed = self.roles.formed
-        if not formed and occasion.mode == "train":
-            occasion = occasion._replace(mode="random")
-        occasion = occasion._replace(t_env=self._since_forming(occasion.t_env))
+        if not formed and situation.mode == "train":
+            situation = situation._replace(mode="random")
+        situation = situation._replace(t_env=self._since_forming(situation.t_env))
         inputs, context = self.step_inputs(view, memory)
         heads, _, hidden = self.agent(inputs, memory["hidden"], context)
         queries, _, role_hidden = self.role_agent(inputs, memory["role_hidden"], context)
 
         role_values = (queries[:, 0] @ self.roles.vectors.T).numpy()
-        choice = self.selector.select(role_values, self.roles.in_use.numpy(), occasion)
+        choice = self.selector.select(role_values, self.roles.in_use.numpy(), situation)
         is_due = memory["role_timer"] == 0
         roles = torch.where(is_due, torch.from_numpy(choice), memory["role"])
 
         available, role_sets = self.available(view), self.roles.actions[roles]
         allowed = within_role(torch.from_numpy(available), role_sets)
         values = torch.where(allowed, self._action_values(heads[:, 0], roles), -1e9)
-        chosen, memory = self.select(values.numpy(), available, view, memory, occasion)
+        chosen, memory = self.select(values.numpy(), available, view, memory, situation)
         actions = self.to_actions(chosen)
 
         extras = {

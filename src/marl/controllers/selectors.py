@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.core.schedules import Schedule, Shape
 from marl.core.settings import group, setting
 
@@ -29,11 +29,11 @@ class Selector(ABC):
     holds: bool = False  # True if it carries a number for each agent from step to step
 
     @abstractmethod
-    def select(self, values: np.ndarray, available: np.ndarray, occasion: Occasion) -> np.ndarray:
+    def select(self, values: np.ndarray, available: np.ndarray, situation: Situation) -> np.ndarray:
         """``[..., U]`` values and mask to ``[...]`` indices; 0 where nothing is available."""
 
     def select_holding(
-        self, values: np.ndarray, available: np.ndarray, held: np.ndarray, occasion: Occasion
+        self, values: np.ndarray, available: np.ndarray, held: np.ndarray, situation: Situation
     ) -> tuple[np.ndarray, np.ndarray]:
         """``select``, where it ``holds``. It also renews ``held`` ``[...]``, which starts at 0."""
         raise NotImplementedError
@@ -77,33 +77,33 @@ class EpsilonGreedy(Selector):
             settings.schedule.exploration_schedule,
         )
 
-    def epsilon(self, occasion: Occasion) -> float:
-        if occasion.mode == "random":
+    def epsilon(self, situation: Situation) -> float:
+        if situation.mode == "random":
             return 1.0
-        if occasion.mode == "test" and self.settings.test.test_greedy:
+        if situation.mode == "test" and self.settings.test.test_greedy:
             return self.settings.evaluation_epsilon
-        return self.schedule(occasion.t_env)
+        return self.schedule(situation.t_env)
 
-    def select(self, values: np.ndarray, available: np.ndarray, occasion: Occasion) -> np.ndarray:
-        if epsilon := self.epsilon(occasion):
-            explores = occasion.rng.random((*values.shape[:-1], 1)) < epsilon
-            values = np.where(explores, occasion.rng.random(values.shape), values)
+    def select(self, values: np.ndarray, available: np.ndarray, situation: Situation) -> np.ndarray:
+        if epsilon := self.epsilon(situation):
+            explores = situation.rng.random((*values.shape[:-1], 1)) < epsilon
+            values = np.where(explores, situation.rng.random(values.shape), values)
         return np.where(available, values, -np.inf).argmax(-1)
 
     def select_holding(
-        self, values: np.ndarray, available: np.ndarray, held: np.ndarray, occasion: Occasion
+        self, values: np.ndarray, available: np.ndarray, held: np.ndarray, situation: Situation
     ) -> tuple[np.ndarray, np.ndarray]:
         """The choice between the best action and a random one is made anew only now and then.
 
         A share ε of the steps is still random, but they go somewhere instead of dithering, as in
         https://arxiv.org/abs/2006.01782. ``held`` is 1 + the action that is kept up, or -1.
         """
-        if occasion.mode == "test" and self.settings.test.test_greedy:
-            return self.select(values, available, occasion), held
-        rng, still_allowed = occasion.rng, _at(available, np.maximum(held - 1, 0))
+        if situation.mode == "test" and self.settings.test.test_greedy:
+            return self.select(values, available, situation), held
+        rng, still_allowed = situation.rng, _at(available, np.maximum(held - 1, 0))
         ends = rng.random(held.shape) * self.settings.exploration_hold < 1
         ends |= (held == 0) | ((held > 0) & ~still_allowed)
-        explores = rng.random(held.shape) < self.epsilon(occasion)
+        explores = rng.random(held.shape) < self.epsilon(situation)
         drawn = np.where(available, rng.random(values.shape), -1).argmax(-1)
         held = np.where(ends, np.where(explores, 1 + drawn, -1), held)
         return np.where(held > 0, held - 1, np.where(available, values, -np.inf).argmax(-1)), held

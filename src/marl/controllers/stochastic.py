@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.controllers.base import Decision, Memory, Occasion
+from marl.controllers.base import Decision, Memory, Situation
 from marl.controllers.network import NetworkSettings
 from marl.controllers.policy import PolicyController
 from marl.controllers.selectors import GreedySettings
@@ -51,17 +51,17 @@ class StochasticController(PolicyController):
         given = outputs[..., self.spec.actions.width :]
         return (given if self.fixed_log_std is None else self.fixed_log_std).clamp(*LOG_STD_RANGE)
 
-    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+    def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         stepped, _, hidden = self.step(view, memory)
-        outputs, greedy = stepped.numpy()[:, 0], occasion.mode == "test" and self._test_greedy
+        outputs, greedy = stepped.numpy()[:, 0], situation.mode == "test" and self._test_greedy
         policy = None
         if self.spec.actions.continuous or self.has_own_distribution:
             policy = self.distribution(stepped[:, 0], torch.from_numpy(view["avail_actions"]))
             outputs = torch.cat([*policy.log_probs, policy.mean], -1).numpy()
-        discrete, log_probs = self.choose(outputs, view["avail_actions"], occasion, greedy)
+        discrete, log_probs = self.choose(outputs, view["avail_actions"], situation, greedy)
         x = outputs[..., self.spec.actions.n_choices : self.spec.actions.width]
         if policy and x.size:
-            x, densities = self._draw(x, policy.log_std.numpy(), occasion, greedy)
+            x, densities = self._draw(x, policy.log_std.numpy(), situation, greedy)
             log_probs += densities
         actions = Actions(discrete, np.tanh(x))
         extras = {"log_probs": log_probs, "unsquashed_actions": x}
@@ -69,12 +69,12 @@ class StochasticController(PolicyController):
 
     @staticmethod
     def _draw(
-        mean: np.ndarray, log_std: np.ndarray, occasion: Occasion, greedy: bool
+        mean: np.ndarray, log_std: np.ndarray, situation: Situation, greedy: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """The continuous part before its tanh, ``[R, A, size]``, and its log-density ``[R, A]``."""
         x, std = mean, np.exp(log_std)
-        if occasion.mode == "random":
-            x = np.arctanh(occasion.rng.uniform(-0.999, 0.999, x.shape)).astype(np.float32)
+        if situation.mode == "random":
+            x = np.arctanh(situation.rng.uniform(-0.999, 0.999, x.shape)).astype(np.float32)
         elif not greedy:
-            x = mean + std * occasion.rng.standard_normal(x.shape, np.float32)
+            x = mean + std * situation.rng.standard_normal(x.shape, np.float32)
         return x, normal_log_prob((x - mean) / std, log_std)

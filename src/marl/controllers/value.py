@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from marl.controllers.base import Decision, Memory, Occasion
+from marl.controllers.base import Decision, Memory, Situation
 from marl.controllers.joint import JointActions
 from marl.controllers.network import NetworkController, NetworkSettings
 from marl.controllers.selectors import Selector
@@ -44,10 +44,10 @@ class ValueController(NetworkController):
         """A held action does not count, as no value depends on it."""
         return any(x.numel() for name, x in self.initial_state(1).items() if name != "held")
 
-    def act(self, view: View, memory: Memory, occasion: Occasion) -> tuple[Decision, Memory]:
+    def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         values, _, hidden = self.step(view, memory)
         chosen, memory = self.select(
-            values.numpy()[:, 0], self.available(view), view, memory, occasion
+            values.numpy()[:, 0], self.available(view), view, memory, situation
         )
         actions = self.to_actions(chosen)
         return Decision(actions, {}), self.remember(view, memory, hidden, actions)
@@ -58,13 +58,13 @@ class ValueController(NetworkController):
         available: np.ndarray,
         view: View,
         memory: Memory,
-        occasion: Occasion,
+        situation: Situation,
     ) -> tuple[np.ndarray, Memory]:
         """``[R, A]`` joint choices, and the memory with what the selector holds."""
         if "held" not in memory:
-            return self.selector.select(values, available, occasion), memory
+            return self.selector.select(values, available, situation), memory
         before = memory["held"].numpy()
-        chosen, held = self.selector.select_holding(values, available, before, occasion)
+        chosen, held = self.selector.select_holding(values, available, before, situation)
         return chosen, memory | {"held": torch.from_numpy(np.where(view["acts"], held, before))}
 
     def available(self, view: View) -> np.ndarray:

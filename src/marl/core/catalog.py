@@ -5,24 +5,24 @@ from marl.core.registry import Registry
 ENVIRONMENTS = Registry(
     "environments",
     {
-        "dungeon": "marl.envs.scenes.dungeon:Dungeon",
-        "foraging": "marl.envs.foraging:Foraging",
+        "dungeon": "marl.tasks.scenes.dungeon:Dungeon",
+        "foraging": "marl.tasks.foraging:Foraging",
         "gym": "marl.envs.adapters.gym:GymEnv",
         "gymma": "marl.envs.adapters.gym:GymEnv",
-        "matrix": "marl.envs.games:MatrixGame",
+        "matrix": "marl.tasks.games:MatrixGame",
         "pettingzoo": "marl.envs.adapters.pettingzoo:PettingZooEnv",
-        "push": "marl.envs.scenes.push:Push",
+        "push": "marl.tasks.scenes.push:Push",
         "pymarl": "marl.envs.adapters.pymarl:PyMARLEnv",
         "sc2": "marl.envs.adapters.smac:StarCraft",
         "sc2v2": "marl.envs.adapters.smac:StarCraftV2",
-        "skirmish": "marl.envs.skirmish:Skirmish",
+        "skirmish": "marl.tasks.skirmish:Skirmish",
         "smaclite": "marl.envs.adapters.smac:SMACLite",
-        "soccer": "marl.envs.scenes.soccer:Soccer",
-        "spread": "marl.envs.spread:Spread",
-        "two_step": "marl.envs.games:TwoStep",
-        "unity": "marl.envs.unity.environment:UnityEnv",
+        "soccer": "marl.tasks.scenes.soccer:Soccer",
+        "spread": "marl.tasks.spread:Spread",
+        "two_step": "marl.tasks.games:TwoStep",
+        "unity": "marl.unity.environment:UnityEnv",
         "vmas": "marl.envs.adapters.vmas:VmasEnv",
-        "warehouse": "marl.envs.warehouse:Warehouse",
+        "warehouse": "marl.tasks.warehouse:Warehouse",
     },
 )
 RUNNERS = Registry(
@@ -49,7 +49,7 @@ AGENTS = Registry(
         "rnn": "marl.nets.agents:RNNAgent",
         "tarmac": "marl.nets.communication:CommunicatingAgent",
     },
-    adapter="marl.nets.pymarl:PyMARLAgent",
+    adapter="marl.compat.pymarl_networks:PyMARLAgent",
 )
 MIXERS = Registry(
     "mixers",
@@ -58,7 +58,7 @@ MIXERS = Registry(
         "qplex": "marl.nets.mixers.qplex:QPlexMixer",
         "vdn": "marl.nets.mixers.vdn:VDNMixer",
     },
-    adapter="marl.nets.pymarl:PyMARLMixer",
+    adapter="marl.compat.pymarl_networks:PyMARLMixer",
 )
 CRITICS = Registry(
     "critics",

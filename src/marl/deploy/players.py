@@ -5,8 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
-from marl.artifacts.inputs import InputError, shaped
+from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
+from marl.checkpoints.inputs import InputError, shaped
 from marl.core.errors import ConfigError
 from marl.core.registry import import_object
 from marl.deploy.protocol import Player, Reply, Turn, refuse_text
@@ -22,7 +22,7 @@ class TrainedPlayer:
     """Plays as in a test. Its memory is the controller's, with an array per name."""
 
     def __init__(self, checkpoint: Checkpoint) -> None:
-        from marl.artifacts.policy import load_controller  # the other players need no torch
+        from marl.checkpoints.policy import load_controller  # the other players need no torch
 
         self.checkpoint = checkpoint
         self._controller = load_controller(checkpoint)
@@ -35,8 +35,8 @@ class TrainedPlayer:
         self(Turn.of(view, spec))
 
     def __call__(self, turn: Turn) -> Reply:
-        from marl.artifacts.policy import act_once
-        from marl.controllers.base import Occasion
+        from marl.checkpoints.policy import act_once
+        from marl.controllers.base import Situation
 
         memory = self._blank
         if turn.memory is not None:
@@ -51,9 +51,9 @@ class TrainedPlayer:
                 )[None]
                 for name, blank in memory.items()
             }
-        occasion = Occasion("test", self.checkpoint.t_env, np.random.default_rng(turn.seed))
+        situation = Situation("test", self.checkpoint.t_env, np.random.default_rng(turn.seed))
         try:
-            actions, memory = act_once(self._controller, turn.view(), memory, occasion)
+            actions, memory = act_once(self._controller, turn.view(), memory, situation)
         except (IndexError, RuntimeError) as error:  # as for a role that does not exist
             if turn.memory is None:
                 raise

@@ -8,7 +8,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from marl.artifacts.inputs import InputError, numbers, shaped, team_view
+from marl.checkpoints.inputs import InputError, numbers, shaped, team_view
 from marl.core.errors import nearest
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.contract import Actions, View

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.artifacts.inputs import InputError
+from marl.checkpoints.inputs import InputError
 from marl.core.seeding import Stream, generator
 from marl.deploy.client import CommunicationError
 from marl.deploy.games import Game

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 from urllib.parse import urlsplit
 
-from marl.artifacts.inputs import InputError
+from marl.checkpoints.inputs import InputError
 from marl.core.errors import ConfigError
 from marl.core.optional import require
 from marl.core.specs import EnvSpec

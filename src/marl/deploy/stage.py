@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from marl.artifacts.checkpoint import Checkpoint
-from marl.core.config import resolve_env
-from marl.core.config.resolve import resolve_layer
-from marl.core.config.sources import COMMAND_LINE, Entry, from_assignments
+from marl.checkpoints.checkpoint import Checkpoint
+from marl.config import resolve_env
+from marl.config.resolve import resolve_layer
+from marl.config.sources import COMMAND_LINE, Entry, from_assignments
 from marl.core.curriculum import Curriculum
 from marl.core.errors import CheckpointError, SettingError
 from marl.core.rewards import RewardSettings
@@ -77,7 +77,7 @@ class Stage:
         return env
 
     def _other_team(self, path: Path) -> RowPolicy:
-        from marl.artifacts.policy import CheckpointPlayer  # imports torch
+        from marl.checkpoints.policy import CheckpointPlayer  # imports torch
 
         return CheckpointPlayer(path, derive_seed(self.seed, Stream.OTHER_TEAMS))
 

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from marl.artifacts.camera import Camera
-from marl.artifacts.checkpoint import Checkpoint
-from marl.artifacts.policy import load_controller
-from marl.artifacts.window import Window, pack_frame
+from marl.checkpoints.checkpoint import Checkpoint
+from marl.checkpoints.policy import load_controller
 from marl.controllers.actor import Actor
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.core.errors import CheckpointError
 from marl.core.seeding import Stream, generator
 from marl.deploy.stage import Stage, require_fit
 from marl.envs.contract import Environment
-from marl.envs.unity.settings import UnitySettings
+from marl.unity.settings import UnitySettings
+from marl.viewing.camera import Camera
+from marl.viewing.window import Window, pack_frame
 
 # A Unity build draws itself: in real time, and in a window larger than training's.
 _UNITY_FOR_WATCHING = {"test_time_scale": 1, "no_graphics": False, "width": 1280, "height": 720}
@@ -62,12 +62,12 @@ class Showing:
         self.has_pictures = bool(self._opening)
 
     def episode(self, show: Callable[[np.ndarray], None]) -> Played:
-        occasion = Occasion("test", self.checkpoint.t_env, self._rng)
+        situation = Situation("test", self.checkpoint.t_env, self._rng)
         length, total = 0, 0.0
         while self._opening:
             show(self._opening.pop(0))
         while True:
-            rows = self._rows = self._env.step(self._actor.decide(self._rows, occasion).actions)
+            rows = self._rows = self._env.step(self._actor.decide(self._rows, situation).actions)
             # Of an ending row and a first row, it is the former that holds a reward.
             for row in (rows.slot == 0).nonzero()[0][:1]:
                 if not rows.first[row]:

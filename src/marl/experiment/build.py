@@ -8,12 +8,12 @@ from pathlib import Path
 
 import torch
 
-from marl.artifacts.checkpoint import Checkpoint
-from marl.artifacts.policy import CheckpointPlayer
-from marl.core.config import RunSettings, presets
-from marl.core.config.reader import Reader
-from marl.core.config.run import LearnerChoice
-from marl.core.config.sources import Entry, merge
+from marl.checkpoints.checkpoint import Checkpoint
+from marl.checkpoints.policy import CheckpointPlayer
+from marl.config import RunSettings, presets
+from marl.config.reader import Reader
+from marl.config.run import LearnerChoice
+from marl.config.sources import Entry, merge
 from marl.core.errors import ConfigError
 from marl.core.memory import Need
 from marl.core.scheme import team_layout

@@ -4,10 +4,10 @@ import textwrap
 from collections.abc import Sequence
 from functools import reduce
 
-from marl.artifacts.checkpoint import Checkpoint
-from marl.core.config import Config, RunSettings, scene_defaults
-from marl.core.config.scene_defaults import Choices, Scene
-from marl.core.config.sources import CHECKPOINT, from_values
+from marl.checkpoints.checkpoint import Checkpoint
+from marl.config import Config, RunSettings, scene_defaults
+from marl.config.scene_defaults import Choices, Scene
+from marl.config.sources import CHECKPOINT, from_values
 from marl.core.curriculum import Curriculum
 from marl.core.scheme import team_layout
 from marl.core.survey import Survey

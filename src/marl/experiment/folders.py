@@ -5,7 +5,7 @@ from datetime import datetime
 from itertools import count
 from pathlib import Path
 
-from marl.core.config import RunSettings
+from marl.config import RunSettings
 from marl.core.errors import SettingError
 from marl.core.paths import slug
 

@@ -2,10 +2,10 @@
 
 import torch
 
-from marl.artifacts.checkpoint import Checkpoint, PartName, best_before
-from marl.artifacts.store import CheckpointStore
+from marl.checkpoints.checkpoint import Checkpoint, PartName, best_before
+from marl.checkpoints.store import CheckpointStore
+from marl.config import Config
 from marl.core.clock import Clock
-from marl.core.config import Config
 from marl.core.curriculum import Curriculum
 from marl.core.stateful import State, Stateful
 from marl.core.streams import nobody_reads

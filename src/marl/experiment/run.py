@@ -8,13 +8,11 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from marl.artifacts.checkpoint import Checkpoint, find_checkpoint
-from marl.artifacts.live_view import LiveView
-from marl.artifacts.pymarl import PyMARLModels, find_pymarl_models
-from marl.artifacts.replays import Replays
-from marl.artifacts.store import CheckpointStore
-from marl.artifacts.window import NoDisplayError
-from marl.core.config import Config, RunSettings
+from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
+from marl.checkpoints.store import CheckpointStore
+from marl.compat.pymarl_models import PyMARLModels, find_pymarl_models
+from marl.compat.pymarl_weights import NETWORKS, load_pymarl
+from marl.config import Config, RunSettings
 from marl.core.errors import MarlError
 from marl.core.paths import command_line, shown
 from marl.core.words import counted
@@ -24,11 +22,13 @@ from marl.experiment.fitting import Fitting
 from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
-from marl.experiment.pymarl_weights import NETWORKS, load_pymarl
 from marl.experiment.room import require_room
 from marl.experiment.wandb_sink import WandbSink
 from marl.experiment.weights import load_critic, load_weights
 from marl.runners.base import Spectator
+from marl.viewing.live_view import LiveView
+from marl.viewing.replays import Replays
+from marl.viewing.window import NoDisplayError
 
 Source = Checkpoint | PyMARLModels
 

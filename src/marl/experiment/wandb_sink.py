@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from marl.artifacts.checkpoint import Checkpoint, best_of, step_folders
-from marl.core.config import Config
+from marl.checkpoints.checkpoint import Checkpoint, best_of, step_folders
+from marl.config import Config
 from marl.core.errors import SettingError
 from marl.core.optional import require
 from marl.core.paths import slug

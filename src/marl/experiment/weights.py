@@ -6,7 +6,7 @@ from typing import Any
 
 from torch import nn
 
-from marl.artifacts.checkpoint import Checkpoint
+from marl.checkpoints.checkpoint import Checkpoint
 from marl.core.errors import CheckpointError, SettingError
 from marl.core.paths import shown
 from marl.core.stateful import State

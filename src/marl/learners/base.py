@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
+from marl.config.run import RunSettings
 from marl.controllers.base import Controller
 from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
-from marl.core.config.run import RunSettings
 from marl.core.episode import Episode
 from marl.core.errors import SettingError
 from marl.core.stateful import State

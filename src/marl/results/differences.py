@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, TypeVar
 
-from marl.core.config.upgrade import without_idle_keys
+from marl.config.upgrade import without_idle_keys
 from marl.results.runs import Run
 
 T = TypeVar("T")

@@ -107,9 +107,9 @@ def _distinct(seeds: list[Trial], notes: list[str]) -> list[Trial]:
             same_seed, key=lambda t: (-len(tests[t]), t.last.status != "completed")
         ):
             own = tests[trial]
-            if twin := next((other for other in kept if tests[other][: len(own)] == own), None):
+            if one := next((other for other in kept if tests[other][: len(own)] == own), None):
                 repeats.add(trial)
-                notes.append(f"Run {trial.id} repeats run {twin.id}, seed and all: it is left out.")
+                notes.append(f"Run {trial.id} repeats run {one.id}, seed and all: it is left out.")
             else:
                 kept.append(trial)
     return [trial for trial in seeds if trial not in repeats]

@@ -13,7 +13,7 @@ from itertools import chain, repeat, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from marl.core.config.sources import flatten
+from marl.config.sources import flatten
 from marl.core.errors import MarlError
 from marl.results.files import JsonFile, mapping, number, plain
 from marl.results.pymarl_ending import logged_to_the_end, says_it_finished

@@ -15,9 +15,9 @@ from marl.core.packing import pack
 from marl.core.settings import setting
 from marl.core.stateful import State
 from marl.core.survey import Survey
-from marl.envs.workers.child import Host
-from marl.envs.workers.process import Worker
 from marl.envs.workers.supervision import Supervisor
+from marl.processes.child import Host
+from marl.processes.process import Worker
 from marl.runners.actors.body import ActorBody, Blueprint
 from marl.runners.actors.crew import Crew, Delivery, Order, Seat, SerialCrew, Weights
 from marl.runners.actors.meter import Meter

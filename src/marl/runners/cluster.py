@@ -12,7 +12,7 @@ import psutil
 
 from marl.core.errors import MarlError
 from marl.core.optional import require
-from marl.envs.workers.guard import GUARD
+from marl.processes.guard import GUARD
 
 
 @contextmanager

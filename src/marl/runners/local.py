@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
-from marl.controllers.base import Controller, Occasion
+from marl.controllers.base import Controller, Situation
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
 from marl.core.rewards import RewardSettings
@@ -99,8 +99,8 @@ class LocalRunner(Runner):
         collected = Collected()
         for _ in range(MAX_CALLS_PER_ROUND):
             now = t_env + collected.steps
-            occasion = Occasion("random" if demand.random else "train", now, self._rng)
-            self._training.step(occasion, collected)
+            situation = Situation("random" if demand.random else "train", now, self._rng)
+            self._training.step(situation, collected)
             if demand.fragment:
                 self._training.cut(collected, demand.fragment)
             if collected.meets(demand):
@@ -127,7 +127,7 @@ class LocalRunner(Runner):
         with ExitStack() as watched:
             for spectator in self.context.spectators:
                 watched.enter_context(spectator.testing(self._test_env, t_env))
-            return self._testing.play(n_episodes, seeds, Occasion("test", t_env, rng))
+            return self._testing.play(n_episodes, seeds, Situation("test", t_env, rng))
 
     def state_dict(self) -> State:
         return {"rng": self._rng.bit_generator.state, "rollout": self._training.snapshot()}

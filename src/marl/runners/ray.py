@@ -10,10 +10,10 @@ from typing import Any
 
 from marl.core.errors import EnvError
 from marl.core.settings import setting
-from marl.envs.workers.child import Host
-from marl.envs.workers.guard import GRACE_SECONDS
-from marl.envs.workers.process import START_SECONDS
-from marl.envs.workers.relay import Relay
+from marl.processes.child import Host
+from marl.processes.guard import GRACE_SECONDS
+from marl.processes.process import START_SECONDS
+from marl.processes.relay import Relay
 from marl.runners.actors.crew import Seat
 from marl.runners.actors.transports import Transport
 from marl.runners.asynchronous import AsyncRunner, AsyncSettings

@@ -6,7 +6,7 @@ from dataclasses import fields
 import numpy as np
 
 from marl.controllers.actor import Actor
-from marl.controllers.base import Controller, Occasion
+from marl.controllers.base import Controller, Situation
 from marl.core.collection import Collected
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.rewards import RewardSettings
@@ -49,11 +49,11 @@ class Rollout:
         """Give up the open episodes, as someone else is about to play in the environment."""
         self._rows = None
 
-    def step(self, occasion: Occasion, into: Collected) -> None:
+    def step(self, situation: Situation, into: Collected) -> None:
         rows = self._rows
         assert rows is not None, "start() comes first"
         self._watchdog.check(rows, *self._recorder.extent)
-        decision = self._actor.decide(rows, occasion)
+        decision = self._actor.decide(rows, situation)
         slots = rows.slot[rows.n_ended :]
         self._recorder.note(slots, decision)
         into.steps += len(slots)
@@ -72,7 +72,7 @@ class Rollout:
         )
 
     def play(
-        self, n_episodes: int, seeds: EpisodeSeeds, occasion: Occasion
+        self, n_episodes: int, seeds: EpisodeSeeds, situation: Situation
     ) -> list[EpisodeSummary]:
         """The first ``n_episodes`` to begin after a fresh start.
 
@@ -88,7 +88,7 @@ class Rollout:
             starting = self._rows.slot[self._rows.first].tolist()
             counted.update([slot for slot in starting if slot not in counted][:room])
             ended = Collected()
-            self.step(occasion, ended)
+            self.step(situation, ended)
             for episode, summary in zip(ended.episodes, ended.summaries, strict=True):
                 if episode.slot in counted:
                     counted.remove(episode.slot)

@@ -46,8 +46,8 @@ def _telling(earned: np.ndarray, terminated: np.ndarray) -> tuple[float, float]:
 
     What every step earns or costs tells nothing, until an ending puts a stop to it.
     """
-    usual = np.sort(earned, 0)[len(earned) // 2]
-    unusual = ~np.isclose(earned, usual, rtol=0.01)
-    sizes = np.abs(earned - usual)[unusual & np.isfinite(earned)]
+    typical = np.sort(earned, 0)[len(earned) // 2]
+    unusual = ~np.isclose(earned, typical, rtol=0.01)
+    sizes = np.abs(earned - typical)[unusual & np.isfinite(earned)]
     size = float(np.median(sizes)) if len(sizes) else 1.0
-    return float(np.mean(unusual.any(1) | (terminated & usual.any()))), size
+    return float(np.mean(unusual.any(1) | (terminated & typical.any()))), size

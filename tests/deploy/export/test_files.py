@@ -6,22 +6,22 @@ import onnxruntime
 import pytest
 import torch
 
-from marl.artifacts.checkpoint import find_checkpoint
-from marl.artifacts.policy import load_controller, load_policy
+from marl.checkpoints.checkpoint import find_checkpoint
+from marl.checkpoints.policy import load_controller, load_policy
 from marl.cli import main
 from marl.controllers.actor import Actor
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.controllers.value import ValueController
 from marl.core.specs import ActionSpec
 from marl.deploy.export.operators import UNITY_OPERATORS
 from marl.deploy.stage import Stage
-from marl.envs.unity.behaviour import Behaviour, UnitySensor
-from marl.envs.unity.layout import Layout
 from marl.nets.agents import RNNAgent
 from marl.nets.moments import RunningMoments
+from marl.unity.behaviour import Behaviour, UnitySensor
+from marl.unity.layout import Layout
 from tests.deploy.support import untrained
-from tests.envs.unity.support import Replay, agent, connected, script, vector
 from tests.running import CHAOS
+from tests.unity.support import Replay, agent, connected, script, vector
 
 HERE = "tests.deploy.export.test_files"
 SHARED = "obs_agent_id=False"
@@ -105,7 +105,7 @@ def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words, n_model
         rows, episode = env.reset(stage.seeds()), 0
         sensors = sorted(sensor.name for sensor in env.spec.sensors)
         while episode < 6:
-            expected = team.decide(rows, Occasion("test", 0, np.random.default_rng(0))).actions
+            expected = team.decide(rows, Situation("test", 0, np.random.default_rng(0))).actions
             hidden = team.memory_at_last_row(0, answered=False)["hidden"]
             acting = rows.view["acts"][-1].nonzero()[0]
             for model, brain in enumerate(brains):
@@ -248,8 +248,8 @@ class Moody(RNNAgent):
 
 
 class OwnWay(ValueController):
-    def act(self, view, memory, occasion):
-        return super().act(view, memory, occasion._replace(mode="random"))
+    def act(self, view, memory, situation):
+        return super().act(view, memory, situation._replace(mode="random"))
 
 
 @pytest.mark.parametrize(

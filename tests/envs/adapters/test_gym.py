@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from gymnasium import spaces
 
-from marl.artifacts.checkpoint import MANIFEST
+from marl.checkpoints.checkpoint import MANIFEST
 from marl.cli import main
-from marl.core.config import resolve
+from marl.config import resolve
 from marl.core.errors import MarlError
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.once import warn_once

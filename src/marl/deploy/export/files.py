@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from marl.artifacts.checkpoint import Checkpoint
-from marl.artifacts.policy import load_controller
+from marl.checkpoints.checkpoint import Checkpoint
+from marl.checkpoints.policy import load_controller
 from marl.core.optional import require
 from marl.core.paths import slug
 from marl.deploy.export.operators import OPSET, UNITY_OPERATORS

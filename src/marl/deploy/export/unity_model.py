@@ -26,7 +26,7 @@ def wirings(spec: EnvSpec) -> tuple[Wiring, ...]:
 class UnityModel(nn.Module):
     """Takes ``input_shapes``, in order, and gives ``output_names``, for the behaviour ``kind``.
 
-    It does in tensors what ``marl.envs.unity.layout`` does to readings in training.
+    It does in tensors what ``marl.unity.layout`` does to readings in training.
     """
 
     def __init__(self, seat: Seat, kind: int) -> None:

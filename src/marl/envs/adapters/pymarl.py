@@ -11,8 +11,8 @@ from typing import Any, Literal
 import numpy as np
 from gymnasium import spaces
 
-from marl.core.config.constructors import asks_for
-from marl.core.config.reader import run_key
+from marl.config.constructors import asks_for
+from marl.config.reader import run_key
 from marl.core.errors import EnvError
 from marl.core.registry import import_object
 from marl.core.settings import group, setting

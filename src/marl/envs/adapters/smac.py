@@ -12,7 +12,7 @@ from typing import Any
 import gymnasium
 import numpy as np
 
-from marl.core.config.sources import flatten, nest
+from marl.config.sources import flatten, nest
 from marl.core.errors import EnvError, SettingError, nearest
 from marl.core.settings import group, setting
 from marl.envs.adapters.common import AdapterSettings, construct, draw

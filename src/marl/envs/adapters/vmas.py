@@ -172,7 +172,7 @@ def _scenario(vmas: ModuleType, key: str) -> Any:
 
 
 def _modern(space: Any) -> spaces.Space:
-    """The Gymnasium twin of a space of the old ``gym`` package, which VMAS uses."""
+    """The Gymnasium form of a space of the old ``gym`` package, which VMAS uses."""
     if hasattr(space, "spaces"):
         return spaces.Dict({key: _modern(inner) for key, inner in space.spaces.items()})
     if hasattr(space, "nvec"):

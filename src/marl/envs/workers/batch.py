@@ -14,7 +14,7 @@ from marl.envs.batched import TeamBatch
 from marl.envs.board import Board
 from marl.envs.copies import Copies, common_spec
 from marl.envs.team import TeamEnv
-from marl.envs.workers.process import Worker, ask, stop
+from marl.processes.process import Worker, ask, stop
 
 
 class WorkerBatch(TeamBatch):

@@ -15,11 +15,11 @@ from marl.core.memory import Need, describe_bytes, memory_limit
 from marl.core.schedules import Schedule
 from marl.core.settings import setting
 from marl.core.stateful import State
+from marl.data.buffer import ReplayBuffer
+from marl.data.priorities import Priorities
+from marl.data.successes import Successes
 from marl.learners.base import UpdateResult
 from marl.learners.feeds.base import Feed, FeedContext
-from marl.replay.buffer import ReplayBuffer
-from marl.replay.priorities import Priorities
-from marl.replay.successes import Successes
 
 EPISODES_BEFORE_ESTIMATE = 8
 PEAK_FACTOR = 2.25  # growing and resuming each hold two copies for a moment

@@ -9,7 +9,7 @@ from typing import Any
 
 import torch
 
-from marl.controllers.base import Occasion
+from marl.controllers.base import Situation
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.errors import EnvError
@@ -86,7 +86,7 @@ class ActorBody:
         while not (wanted.cut or collected.meets(wanted)):
             now = t_env + collected.steps
             mode: Any = "random" if wanted.random else "train"
-            self._rollout.step(Occasion(mode, now, self._rng), collected)
+            self._rollout.step(Situation(mode, now, self._rng), collected)
             if wanted.fragment:
                 self._rollout.cut(collected, wanted.fragment)
             if time.monotonic() - began > REPORT_SECONDS:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 from marl.core.collection import Collected, Demand
 from marl.core.errors import EnvError
 from marl.core.packing import pack
-from marl.envs.workers.guard import GRACE_SECONDS
-from marl.envs.workers.process import opened
 from marl.envs.workers.supervision import Supervisor
+from marl.processes.guard import GRACE_SECONDS
+from marl.processes.process import opened
 from marl.runners.actors.body import unflatten
 from marl.runners.actors.transports import Transport
 

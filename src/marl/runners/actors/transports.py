@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from marl.core.packing import pack, unpack
-from marl.envs.workers.child import Host
+from marl.processes.child import Host
 
 
 class Transport(Protocol):

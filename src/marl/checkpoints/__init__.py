@@ -1,0 +1,1 @@
+"""Writing, finding and loading checkpoints."""

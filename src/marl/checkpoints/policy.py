@@ -1,0 +1,100 @@
+"""A trained team, from a checkpoint alone."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+
+from marl.checkpoints.allowance import NoLargerThan
+from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
+from marl.checkpoints.inputs import team_view
+from marl.config.reader import Reader
+from marl.config.run import ControllerChoice
+from marl.config.sources import CHECKPOINT, from_values
+from marl.controllers.actor import Actor
+from marl.controllers.base import Controller, Memory, Situation
+from marl.core.errors import CheckpointError
+from marl.envs.contract import Actions, Rows, View
+
+
+def load_controller(checkpoint: Checkpoint) -> Controller:
+    """The checkpoint's controller, on the CPU. No environment is imported or started."""
+    entries = from_values(checkpoint.config, CHECKPOINT, by_user=False)
+    mac = Reader(entries).read(ControllerChoice).mac
+    weights = checkpoint.read("learner")
+    # Its first weights must not use up a run's random stream.
+    with checkpoint.fitting(), torch.random.fork_rng(devices=[]):
+        with NoLargerThan(weights["mac"]):
+            controller = mac.build(checkpoint.spec)
+        controller.load_state_dict(weights["mac"])
+    return controller.requires_grad_(False).eval()
+
+
+class CheckpointPlayer:
+    """Plays a checkpoint's team as in a test, in any number of slots: a ``RowPolicy``."""
+
+    def __init__(self, path: Path, seed: int = 0) -> None:
+        checkpoint = find_checkpoint(path)
+        self.spec = checkpoint.spec
+        self._actor = Actor(load_controller(checkpoint))
+        self._situation = Situation("test", checkpoint.t_env, np.random.default_rng(seed))
+
+    def answer(self, rows: Rows) -> Actions:
+        return self._actor.decide(rows, self._situation).actions
+
+
+def act_once(
+    controller: Controller, view: View, memory: Memory, situation: Situation
+) -> tuple[Actions, Memory]:
+    """One team's step: ``view`` and the actions have no row axis, and the memory has one row."""
+    rows = {name: array[None] for name, array in view.items()}
+    with torch.no_grad():
+        decision, memory = controller.act(rows, memory, situation)
+    return Actions(decision.actions.discrete[0], decision.actions.continuous[0]), memory
+
+
+class Policy:
+    """One trained team, which acts as it does in tests. ``spec`` gives its sizes."""
+
+    def __init__(self, checkpoint: Checkpoint, seed: int = 0) -> None:
+        self.spec = checkpoint.spec
+        self._controller = load_controller(checkpoint)
+        self._situation = Situation("test", checkpoint.t_env, np.random.default_rng(seed))
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the episode so far."""
+        self._memory = self._controller.initial_state(1)
+
+    def act(
+        self,
+        obs: ArrayLike | Mapping[str, ArrayLike],
+        avail_actions: ArrayLike | None = None,
+        *,
+        alive: ArrayLike | None = None,
+        acts: ArrayLike | None = None,
+    ) -> Actions:
+        """``discrete`` ``[A, branches]`` and ``continuous`` ``[A, size]`` for the A agents.
+
+        ``obs`` is ``[A, ...]``, or with several sensors a mapping from their names.
+        ``avail_actions`` ``[A, choices]``, ``alive`` ``[A]`` and ``acts`` ``[A]`` (decides now)
+        are all true by default. The entries of an agent that does not act mean nothing.
+        """
+        view = team_view(self.spec, obs, avail_actions, alive, acts)
+        actions, self._memory = act_once(self._controller, view, self._memory, self._situation)
+        return actions
+
+
+def load_policy(
+    checkpoint: str | Path, load_step: int | Literal["best"] = 0, *, seed: int = 0
+) -> Policy:
+    """The team in a run's model folder: its latest step (0), the nearest to a step, or the best.
+
+    ``seed`` matters only to a team whose tests are not greedy.
+    """
+    if load_step != "best" and not (isinstance(load_step, int | np.integer) and load_step >= 0):
+        raise CheckpointError(f"load_step must be 0 (the latest), a step or 'best': {load_step!r}.")
+    return Policy(find_checkpoint(Path(checkpoint).expanduser(), load_step), seed)

@@ -1,0 +1,1 @@
+"""Networks and weights that were made for PyMARL."""

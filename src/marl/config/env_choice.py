@@ -1,0 +1,62 @@
+"""The environment's file, where ``env`` is given more than once.
+
+In PyMARL, ``--env-config`` names the file, and ``env=`` changes only that one line of it.
+"""
+
+from typing import NamedTuple
+
+from marl.config import presets
+from marl.config.coerce import is_nothing
+from marl.config.pymarl_envs import ENV_MARKS, KWARGS, RENAMED_ENVS, is_foreign
+from marl.config.sources import COMMAND_LINE, Entry, Layer, merge
+
+
+class Chosen(NamedTuple):
+    preset: presets.Preset
+    known_as: str = ""  # what the user's file or command called the environment
+    notices: tuple[str, ...] = ()
+
+
+def choose_environment(given: Layer, algorithm: Layer) -> Chosen:
+    """Takes ``env`` out of both layers."""
+    in_algorithm, typed = algorithm.pop("env", None), given.pop("env", None)
+    words = [entry for entry in (in_algorithm, *(typed.replaces if typed else ()), typed) if entry]
+    if not words:
+        return Chosen(presets.Preset({}, None))
+    *earlier, last = words
+    preset = presets.load_environment(Entry(_our_name(last), last.origin, last.by_user))
+    env = str(preset.layer["env"].value)
+    known_as = "gymma" if preset.shipped_as == "gymma" else ""
+    notices = []
+    for choice in earlier:
+        if choice.value == last.value:
+            continue
+        if not presets.is_users_file("envs", choice):
+            if choice.origin != COMMAND_LINE and is_foreign(str(choice.value)):
+                known_as = str(choice.value)  # a line of their config.json
+            continue
+        file = presets.load_file("envs", choice).layer
+        name = str(file["env"].value) if "env" in file else ""
+        is_theirs = not name or is_foreign(name) or any(mark in file for mark in ENV_MARKS)
+        if presets.is_users_file("envs", last) or not (is_theirs or env in (name, "pymarl")):
+            notices.append(presets.replaced(choice, last))
+            continue
+        preset = presets.Preset(merge(preset.layer, file, {"env": preset.layer["env"]}), None)
+        known_as = name or known_as
+    if env == "pymarl" and is_foreign(known_as):
+        _keep_their_key(given, merge(preset.layer, algorithm))
+    return Chosen(preset, known_as, tuple(notices))
+
+
+def _our_name(choice: Entry) -> object:
+    return RENAMED_ENVS.get(str(choice.value), choice.value)
+
+
+def _keep_their_key(given: Layer, files: Layer) -> None:
+    """``env_args.key`` names the class here, but in their file it is one of its arguments."""
+    if ours := given.get("env_args.key"):
+        for theirs in (*reversed(ours.replaces), files.get("env_args.key")):
+            if theirs and theirs.origin != COMMAND_LINE and theirs.value != ours.value:
+                if not is_nothing(theirs.value):
+                    given.setdefault(f"{KWARGS}.key", theirs)
+                return

@@ -1,0 +1,222 @@
+"""Merging defaults, presets, tuned settings and the command line into one validated whole."""
+
+import secrets
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from marl.config import presets, pymarl, upgrade
+from marl.config.coerce import coerce, is_nothing, stays_text
+from marl.config.env_choice import choose_environment
+from marl.config.pymarl_envs import KWARGS
+from marl.config.reader import ENV_PREFIX, Reader
+from marl.config.run import CheckpointChoice, EnvChoice, RunSettings
+from marl.config.sources import (
+    CHECKPOINT,
+    COMMAND_LINE,
+    Entry,
+    Layer,
+    from_assignments,
+    from_values,
+    merge,
+    nest,
+)
+from marl.core.errors import ConfigError
+from marl.core.settings import Part
+
+SavedConfig = Callable[[CheckpointChoice], Mapping[str, Any] | None]
+"""Reads the configuration that a checkpoint holds; PyMARL's hold none."""
+
+_CHOICES = ("mac", "learner", "mixer", "critic_type")
+# These say what one invocation was asked to do, so a checkpoint does not hand them on.
+_NOT_INHERITED = (
+    "checkpoint_path",
+    "load_step",
+    "evaluate",
+    "init_from",
+    "critic_from",
+    "local_results_path",
+    "render",
+    "save_replay",
+)
+_ONLY_A_RECORD_HAS_ALL = ("name", "label", "seed", "learner", "mac", "runner", "wandb_mode")
+_NOT_FROM_THE_SCENE = {"scene_defaults": Entry(False, "by a preset", by_user=False)}
+
+
+@dataclass(frozen=True)
+class _ReplayRequest:
+    checkpoint_path: Path | None
+    save_replay: bool
+    evaluate: bool
+    t_max: int
+
+
+@dataclass(frozen=True)
+class Config:
+    settings: RunSettings
+    values: dict[str, Any]  # every key that the run reads, fit for Sacred and for JSON
+    notices: tuple[str, ...] = ()
+    entries: Layer = field(default_factory=dict, compare=False)  # the keys that something has set
+
+    def over(self, defaults: Layer) -> "Config":
+        """The same run, with ``defaults`` for keys that nothing has set."""
+        return _read(merge(defaults, self.entries), self.notices)
+
+
+def resolve(assignments: Iterable[str], saved_config: SavedConfig | None = None) -> Config:
+    """The configuration that the words after ``with`` ask for, or a ``ConfigError``."""
+    return resolve_layer(from_assignments(assignments), saved_config)
+
+
+def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Config:
+    """Merge order: defaults, environment file, algorithm file, tuned settings, ``given``."""
+    given = dict(given)
+    choice = given.pop("config", None)
+    algorithm = presets.load_algorithm(choice) if choice else presets.Preset({}, None)
+    their_defaults = algorithm.defaults or pymarl.defaults_under(given)
+    defaults = merge(presets.defaults(), their_defaults)
+    environment, known_as, env_notices = choose_environment(given, algorithm.layer)
+    entries = merge(defaults, environment.layer, algorithm.layer, given)
+
+    notices = [*_replaced_files(choice), *env_notices]
+    saved = None
+    checkpoint = Reader(entries).read(CheckpointChoice)
+    loads = bool(checkpoint.checkpoint_path and saved_config)
+    if loads and saved_config and (saved := saved_config(checkpoint)):
+        entries = merge(defaults, _inherit(saved, environment, algorithm), given)
+    else:
+        why = "A checkpoint of PyMARL's holds no settings. " if loads else ""
+        _require_choices(entries, bool(choice) or "learner" in given, why)
+        entries = merge(entries, _as_recorded(entries, their_defaults), given)
+        untuned = Reader(pymarl.translate(entries, their_defaults, known_as)[0])
+        untuned.check_names(RunSettings)  # a typo explains more than what it leads to
+        if algorithm.shipped_as and environment.shipped_as and not loads:
+            task = untuned.read(EnvChoice).task
+            tuned = presets.tuned(task, algorithm.shipped_as)
+            entries = merge(entries, _NOT_FROM_THE_SCENE if tuned else {}, tuned, given)
+            notices += _tuning_notices(f"{algorithm.shipped_as} on {task}", tuned, given)
+
+    if "seed" not in entries or is_nothing(entries["seed"].value):
+        entries["seed"] = Entry(secrets.randbelow(10**9), "at random")
+    notices += _evaluate_for_replay(entries, saved)
+    entries, translated = pymarl.translate(entries, their_defaults, known_as)
+    notices += _text_notices(entries)
+    return _read(entries, (*notices, *translated, *Reader(entries).check_names(RunSettings)))
+
+
+def resolve_env(assignments: Iterable[str]) -> Part[Any]:
+    """The environment alone, from ``env=`` and ``env_args.*``. It does not import torch."""
+    given = from_assignments(assignments)
+    _require_choices(given, algorithm_chosen=True)
+    environment, known_as, _ = choose_environment(given, {})
+    entries = merge(_env_keys(environment.layer), given)
+    reader = Reader(pymarl.translate(entries, known_as=known_as)[0])
+    reader.check_names(EnvChoice, others=False)
+    return reader.read(EnvChoice).env
+
+
+def _read(entries: Layer, notices: tuple[str, ...]) -> Config:
+    reader = Reader(entries)
+    settings = reader.read(RunSettings)
+    return Config(settings, {"env_args": {}} | nest(reader.values.items()), notices, entries)
+
+
+def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
+    """What keeps the meaning of PyMARL's files, and of an earlier run's ``config.json``."""
+    own = {key: entry.value for key, entry in entries.items() if entry.by_user}
+    if all(key in own for key in _ONLY_A_RECORD_HAS_ALL):
+        own["env"] = coerce(entries["env"].value, str)
+        return from_values(upgrade.missing_from(own), "by the run that is repeated", by_user=False)
+    return _NOT_FROM_THE_SCENE if their_defaults and "scene_defaults" not in own else {}
+
+
+def _replaced_files(choice: Entry | None) -> list[str]:
+    if not choice:
+        return []
+    others = [earlier for earlier in choice.replaces if earlier.value != choice.value]
+    return [presets.replaced(e, choice) for e in others if presets.is_users_file("algs", e)]
+
+
+def _evaluate_for_replay(entries: Layer, saved: Mapping[str, Any] | None) -> list[str]:
+    """As in PyMARL, ``save_replay`` evaluates a checkpoint, unless training is asked for."""
+    asked = Reader(entries).read(_ReplayRequest)
+    if asked.evaluate or not (asked.checkpoint_path and asked.save_replay):
+        return []
+    said = entries["evaluate"]
+    # Their files and records say False without meaning it.
+    if said.by_user and (said.origin == COMMAND_LINE or pymarl.ALGORITHM_MARK not in entries):
+        return []
+    if saved and entries["t_max"].origin == COMMAND_LINE and asked.t_max > saved["t_max"]:
+        return ["Training goes on to the new t_max. To only record tests, add evaluate=True."]
+    entries["evaluate"] = Entry(True, "by save_replay", by_user=False)
+    return [
+        "With save_replay, the checkpoint is only evaluated, as in PyMARL. "
+        "To train on and record the tests, add evaluate=False."
+    ]
+
+
+def _text_notices(entries: Layer) -> list[str]:
+    return [
+        f"'{name}', set {entry.origin}, is passed on as the text '{entry.value}'. "
+        "If that is not meant, write null, True, False or [a, b]."
+        for name, entry in entries.items()
+        if name.startswith(KWARGS) and name != KWARGS and stays_text(entry.value)
+    ]
+
+
+def _tuning_notices(pairing: str, tuned: Layer, given: Layer) -> list[str]:
+    changed = {key: entry.value for key, entry in tuned.items() if key not in given}
+    notices = [f"Tuned for {pairing}: {' '.join(f'{k}={v}' for k, v in changed.items())}"]
+    if "t_max" in changed:
+        steps = coerce(changed["t_max"], int)
+        notices.append(f"The tuned settings stop this run at {steps:,} steps. For more, set t_max.")
+    return notices if changed else []
+
+
+def _require_choices(entries: Layer, algorithm_chosen: bool, why: str = "") -> None:
+    if not algorithm_chosen:
+        names = ", ".join(presets.preset_names("algs"))
+        raise ConfigError(
+            f"{why}Choose an algorithm, as in: with config=qmix env=unity. We have {names}."
+        )
+    if "env" not in entries:
+        names = ", ".join(presets.preset_names("envs"))
+        raise ConfigError(f"{why}Choose an environment, as in: with env=spread. We have {names}.")
+
+
+def _env_keys(layer: Layer) -> Layer:
+    return {key: e for key, e in layer.items() if key == "env" or key.startswith(ENV_PREFIX)}
+
+
+def _inherit(
+    values: Mapping[str, Any], environment: presets.Preset, algorithm: presets.Preset
+) -> Layer:
+    """A checkpoint's configuration, under whichever presets were named beside it.
+
+    Naming again the presets that it was trained with changes nothing. Another environment brings
+    only its own arguments, since the networks must stay as they were trained.
+    """
+    kept = {key: value for key, value in values.items() if key not in _NOT_INHERITED}
+    saved = from_values(kept, CHECKPOINT, by_user=False)
+    named = merge(environment.layer, algorithm.layer)
+    layers = [saved, {key: entry for key, entry in named.items() if key in _NOT_INHERITED}]
+    if environment.layer:
+        if coerce(environment.layer["env"].value, str) != values["env"]:
+            layers[0] = {key: e for key, e in saved.items() if key not in _env_keys(saved)}
+            layers.append(_env_keys(environment.layer))
+        elif not environment.shipped_as:
+            layers.append(_env_keys(environment.layer))
+    if algorithm.layer and not _trained_with(algorithm, values):
+        layers.append(algorithm.layer)
+    return merge(*layers)
+
+
+def _trained_with(algorithm: presets.Preset, values: Mapping[str, Any]) -> bool:
+    """By the run's name; or, if the user gave it another, by its components."""
+    if not algorithm.shipped_as:
+        return False
+    if values["name"].removesuffix(presets.UNSHARED_SUFFIX) in presets.preset_names("algs"):
+        return bool(values["name"] == algorithm.layer["name"].value)
+    chosen = {key: entry.value for key, entry in algorithm.layer.items() if key in _CHOICES}
+    return all(coerce(value, str | None) == values.get(key) for key, value in chosen.items())

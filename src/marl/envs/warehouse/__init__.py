@@ -1,5 +1,0 @@
-"""The robot warehouse, by the rules of rware 2.0."""
-
-from marl.envs.warehouse.environment import Warehouse, WarehouseSettings
-
-__all__ = ["Warehouse", "WarehouseSettings"]

@@ -1,0 +1,42 @@
+"""Modules by the names that they had in earlier releases, which programs and saved runs use."""
+
+import importlib
+import sys
+from importlib.abc import Loader, MetaPathFinder
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+
+_TASKS = ("foraging", "games", "skirmish", "spread", "toolkit", "warehouse")
+_VIEWING = ("camera", "live_view", "recording", "replays", "tiles", "window")
+
+# A package takes its modules with it, unless they have a line of their own.
+MOVED = {
+    "marl.artifacts": "marl.checkpoints",
+    "marl.artifacts.pymarl": "marl.compat.pymarl_models",
+    **{f"marl.artifacts.{name}": f"marl.viewing.{name}" for name in _VIEWING},
+    "marl.core.config": "marl.config",
+    **{f"marl.envs.{name}": f"marl.tasks.{name}" for name in _TASKS},
+    "marl.envs.unity": "marl.unity",
+    "marl.experiment.sweep": "marl.sweeps",
+    "marl.nets.pymarl": "marl.compat.pymarl_networks",
+    "marl.replay": "marl.data",
+}
+
+
+def present_name(name: str) -> str | None:
+    """None for a module that has not moved."""
+    old = max((old for old in MOVED if f"{name}.".startswith(f"{old}.")), key=len, default=None)
+    return old and MOVED[old] + name.removeprefix(old)
+
+
+class _Forwarder(MetaPathFinder, Loader):
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:  # type: ignore[override]
+        return ModuleSpec(name, self) if present_name(name) else None
+
+    def exec_module(self, module: ModuleType) -> None:
+        """Both names get the one module, so that its classes are the same under each."""
+        sys.modules[module.__name__] = importlib.import_module(str(present_name(module.__name__)))
+
+
+def forward_imports() -> None:
+    sys.meta_path.insert(0, _Forwarder())

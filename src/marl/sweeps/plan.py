@@ -1,0 +1,66 @@
+"""From a search to its trials, each with a configuration that has been checked."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from marl.compat.pymarl_models import saved_config
+from marl.config import scene_defaults
+from marl.config.coerce import is_nothing
+from marl.config.resolve import Config, resolve_layer
+from marl.config.sources import Entry, Layer, merge
+from marl.core.errors import ConfigError, MarlError
+from marl.core.paths import slug
+from marl.sweeps.search import Search
+from marl.sweeps.trial import Trial, TrialFolder, fingerprint
+
+MAX_NAME = 24  # characters of algorithm and of task in a folder's name: Windows limits paths
+
+
+@dataclass(frozen=True)
+class Plan:
+    trials: list[Trial]
+    notices: list[str]
+
+
+def plan(search: Search) -> Plan:
+    """Seed by seed, so that a sweep stopped early has something on every setting."""
+    points = [(point, _resolve(search.fixed, point)) for point in search.points()]
+    notices = list(dict.fromkeys(notice for _, config in points for notice in config.notices))
+    trials: dict[Path, Trial] = {}
+    n_seeds = search.seeds or 1
+    for later in range(n_seeds):
+        for point, config in points:
+            settings, seed = config.settings, config.settings.seed + later
+            values = config.values | {"seed": seed}
+            asked = scene_defaults.as_asked(config) | {"seed": seed}
+            names = [slug(name[:MAX_NAME]) for name in (settings.name, settings.task)]
+            name = "_".join([*names, f"seed{seed}", fingerprint(asked)])
+            path = settings.local_results_path / "trials" / name
+            title = _title(point | {"seed": Entry(seed, "")})
+            undecided = frozenset(values.keys() - asked.keys())
+            trials.setdefault(path, Trial(len(trials), title, values, TrialFolder(path), undecided))
+    if n_repeats := n_seeds * len(points) - len(trials):
+        notices.append(f"Left out, as they would repeat other trials: {n_repeats:,}.")
+    return Plan(list(trials.values()), notices)
+
+
+def _resolve(fixed: Layer, point: Layer) -> Config:
+    given = merge(fixed, point)
+    if "seed" not in given or is_nothing(given["seed"].value):  # a drawn one could never be resumed
+        given["seed"] = Entry(1, "by the sweep")
+    try:
+        return resolve_layer(given, saved_config)
+    except MarlError as error:
+        where = f"\nThat is in the trial {_title(point)}." if point else ""
+        raise ConfigError(f"{error}{where} No trial was started.") from error
+
+
+def _title(point: Layer) -> str:
+    def typed(value: Any) -> str:
+        if isinstance(value, list):
+            return f"[{','.join(map(typed, value))}]"
+        return str(value) if str(value).isprintable() else json.dumps(value)
+
+    return " ".join(f"{key}={typed(entry.value)}" for key, entry in point.items())

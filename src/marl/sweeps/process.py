@@ -1,0 +1,109 @@
+"""A trial's process, from outside and from within."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from filelock import Timeout
+
+from marl.checkpoints.checkpoint import Checkpoint
+from marl.processes.guard import Family
+from marl.sweeps.trial import TrialFolder
+
+TRIAL_FLAG = "--run-trial"
+EXIT_TAKEN = 75  # another process has this trial: try again later
+LOCK_SECONDS = 1.0  # a sweep that only looks holds the lock for a moment
+ECHO_SECONDS = 2.0
+SAVE_SECONDS = 120.0
+WATCH_SECONDS = 0.25
+_THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "NUMBA")
+
+
+@dataclass(frozen=True)
+class Launch:
+    """All that another machine needs to start a trial as this one would."""
+
+    folder: TrialFolder
+    n_threads: int
+    directory: Path  # the sweep's working directory
+    script_folder: str = sys.path[0]  # as at the start: importing Ray puts its own folder first
+
+    def start(self, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+        threads = {f"{name}_NUM_THREADS": str(self.n_threads) for name in _THREAD_VARIABLES}
+        modules = os.pathsep.join(filter(None, [self.script_folder, os.getenv("PYTHONPATH")]))
+        python = {"PYTHONPATH": modules, "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
+        words = ["-P", "-m", "marl", "sweep", TRIAL_FLAG, str(self.folder.path), str(os.getpid())]
+        with self.folder.log.open("ab") as log:
+            return subprocess.Popen(
+                [sys.executable, *words],
+                cwd=self.directory,
+                env={**os.environ, **threads, **python, **variables},
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=subprocess.STDOUT,
+            )
+
+
+def stop(processes: "Sequence[subprocess.Popen[bytes]]") -> None:
+    """Have trials save and end. They are killed if they take too long, or at another Ctrl-C."""
+
+    def wait(seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        for process in processes:
+            with suppress(subprocess.TimeoutExpired):
+                process.wait(max(deadline - time.monotonic(), 0))
+
+    try:
+        # A terminal and Slurm signal the trials too, and a second signal would hurry them.
+        wait(ECHO_SECONDS)
+        for process in processes if sys.platform != "win32" else ():  # there it would kill
+            process.terminate()
+        wait(SAVE_SECONDS)
+    finally:
+        for process in processes:
+            if process.poll() is None:
+                Family(process.pid).end()
+                process.wait()
+
+
+def run_trial(folder: TrialFolder, owner: int, train: Callable[[list[str]], int]) -> int:
+    """Inside the process: start or resume the trial, for as long as process ``owner`` lives."""
+    if sys.platform != "win32":  # Ray's workers hand it on blocked
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
+    threading.Thread(target=_follow, args=(owner,), daemon=True).start()
+    try:
+        held = folder.lock().acquire(timeout=LOCK_SECONDS)
+    except Timeout:
+        return EXIT_TAKEN
+    with held:
+        if folder.is_finished():
+            return 0
+        # As both presets, so that no shipped one can add to what was checked.
+        words = ["with", f"config={folder.settings}", f"env={folder.settings}"]
+        for latest in folder.checkpoints()[-1:]:
+            words += [f"checkpoint_path={latest}", "load_step=0", "init_from=null"]
+        status = train(words)
+        for earlier in folder.checkpoints()[:-1]:  # as in one run, only the latest keeps the buffer
+            Checkpoint.at(earlier).file("experience").unlink(missing_ok=True)
+        return status
+
+
+def _follow(owner: int) -> None:
+    with suppress(psutil.NoSuchProcess):
+        process = psutil.Process(owner)
+        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
+            time.sleep(WATCH_SECONDS)
+    if sys.platform == "win32":
+        signal.raise_signal(signal.SIGTERM)
+    else:
+        os.kill(os.getpid(), signal.SIGTERM)  # this also wakes a main thread that is blocked
+    time.sleep(SAVE_SECONDS)
+    os._exit(1)  # workers and players end with their run

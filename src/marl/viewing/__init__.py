@@ -1,0 +1,1 @@
+"""Watching play: windows and recordings."""
