@@ -6,6 +6,7 @@ matrix-multiply rate that is used. Each workload runs the real loop in a process
 """
 
 import io
+import logging
 import os
 import subprocess
 import sys
@@ -19,6 +20,8 @@ import psutil
 import torch
 from torch import nn
 
+from marl import ActorCriticLearner, QLearner
+from marl.accel.cpu.matmul import add_product
 from marl.config import resolve
 from marl.core.specs import EnvSpec
 from marl.experiment.build import Parts, build
@@ -29,8 +32,6 @@ from marl.nets.agents import AgentSizes, RNNAgent, RNNSettings
 from marl.nets.critics.base import CriticInputs
 from marl.nets.critics.value import IndependentCritic, StateValue, StateValueSettings
 from marl.nets.layers import GRU, Linear, mlp
-from marl.ops import second_core
-from marl.ops.matmul import add_product
 
 WARM_UP_SECONDS, SECONDS = 2.0, float(os.environ.get("SECONDS_EACH", 8))
 
@@ -59,6 +60,16 @@ class DeepCritic(CriticPerAgent):
         self.body.fc2 = mlp([self.body.n_features, self.body.n_features, 1])
 
 
+class EditedQ(QLearner):
+    def action_loss(self, *arguments: Any) -> Any:
+        return super().action_loss(*arguments)
+
+
+class EditedPPO(ActorCriticLearner):
+    def policy_loss(self, *arguments: Any) -> Any:
+        return super().policy_loss(*arguments)
+
+
 TASK = "Foraging-8x8-2p-2f-coop-v3"
 REAL = f"env=gym env_args.key=lbforaging:{TASK} runner=parallel"
 COMPILED = f"env=foraging env_args.key={TASK}"
@@ -76,6 +87,11 @@ WORKLOADS = {
     "W3": f"env=spread {QMIX} updates_per_episode=0.125 batch_size_run=64",
     "W4": f"env=spread {MAPPO} use_rnn=True agent=__main__:DeepAgent critic_use_rnn=True "
     "critic_type=__main__:DeepCritic rollout_steps=2048 n_minibatches=4 batch_size_run=32",
+}
+# Any change to a loss costs its fused kernel, and these change nothing else.
+WORKLOADS |= {
+    f"{name}-edited": f"{words} learner=__main__:Edited{'Q' if QMIX in words else 'PPO'}"
+    for name, words in WORKLOADS.items()
 }
 NEVER = "t_max=1e12 test_interval=1e12 log_interval=1e12 test_nepisode=1"
 COMMON = f"seed=1 use_cuda=False obs_last_action=False scene_defaults=False {NEVER}"
@@ -126,7 +142,7 @@ class Meter:
 def flops_a_step(parts: Parts, loop: Loop) -> float:
     """Of the layers' products over a few more updates; a backward pass counts as two more."""
     total = 0
-    second_core.allow(False)  # so that one thread counts
+    logging.disable(logging.WARNING)  # the hooks make the kernels stand down, which say so
 
     def count(layer: nn.Module, inputs: tuple[torch.Tensor, ...], _: Any) -> None:
         nonlocal total
@@ -183,7 +199,7 @@ def measure(name: str, words: list[str]) -> None:
     split = spent["step"], spent["collect"] - spent["step"], sampling, spent["learn"]
     shares = "".join(f"{seconds / elapsed:10.0%}" for seconds in split)
     used = rate * flops / (multiply_rate() * psutil.cpu_count())
-    print(f"{name:12}{rate:10,.0f}{shares}{peak_bytes() / 1e6:9,.0f}{used:10.0%}", flush=True)
+    print(f"{name:20}{rate:10,.0f}{shares}{peak_bytes() / 1e6:9,.0f}{used:10.0%}", flush=True)
 
 
 def main(arguments: list[str]) -> None:
@@ -193,7 +209,7 @@ def main(arguments: list[str]) -> None:
         return measure(names[1], words)
     print(f"{psutil.cpu_count()} cores, each multiplying at {multiply_rate() / 1e9:.0f} GFLOP/s")
     columns = "".join(f"{c:>10}" for c in ("steps/s", "env", "acting", "sampling", "update"))
-    print(f"{'':12}{columns}{'peak MB':>9}{'of rate':>10}", flush=True)
+    print(f"{'':20}{columns}{'peak MB':>9}{'of rate':>10}", flush=True)
     for name in names:
         subprocess.run([sys.executable, __file__, "--here", name, *words], check=True)
     return None

@@ -37,5 +37,6 @@ evaluate: False
 init_from: null
 critic_from: null
 
+backend: auto
 use_cuda: True
 n_threads: 1

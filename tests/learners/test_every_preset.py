@@ -37,13 +37,13 @@ def words_for(variant):
 def next_batch(parts, clock):
     """Feed the learner until it is about to update, and take that batch instead."""
     batches = []
-    parts.learner.update = lambda batch, _: batches.append(batch) or UpdateResult({})
+    parts.learner.learn = lambda batch, _: batches.append(batch) or UpdateResult({})
     while not batches:
         parts.runner.sync({})
         collected = parts.runner.collect(parts.feed.demand(), clock.t_env)
         parts.feed.store(collected)
         list(parts.feed.updates(clock))
-    del parts.learner.update
+    del parts.learner.learn
     return batches[0]
 
 

@@ -5,10 +5,11 @@ import math
 import pytest
 import torch
 
+from marl.learners.returns import lambda_returns, n_step_returns
 from marl.ops.distributions import ActionDistribution
 from marl.ops.kmeans import kmeans
 from marl.ops.masked import hold, masked_argmax, masked_moments
-from marl.ops.returns import backward_scan, lambda_returns, n_step_returns
+from marl.ops.scan import backward_scan
 
 
 def steps(*values):

@@ -54,7 +54,7 @@ _WITHOUT_EFFECT = (
 )
 # Switched on, these ask for another algorithm than the one that would run.
 _ONLY_WHEN_OFF = {
-    "use_layer_norm": "give your agent's class instead, as agent=module:Class.",
+    "use_layer_norm": "add layer_norm=True, which has more of them, or give agent=module:Class.",
     "q_lambda": "there are TD(λ) targets here, but no Q(λ).",
     "return_priority": "priorities follow the TD error here.",
     "recurrent_critic": "leave it out. Critics of values have critic_use_rnn.",
@@ -144,6 +144,16 @@ class _AlgorithmTranslation(Translation):
             if self.is_theirs(theirs) and not {theirs, ours} <= self.read_by_classes:
                 self.rename(theirs, ours)
         require_components(self)
+        for name in (
+            "optim_eps",
+            "optim_alpha",
+        ):  # their files and our records set them for Adam too
+            is_own = self.user_set(name) and not self.their_algorithm
+            is_idle = self.text("optimizer").lower() != "rmsprop"
+            if is_own and is_idle and ".json, line " not in self.entries[name].origin:
+                self.notices.append(
+                    f"{name} is RMSprop's. For others, set optimizer_args.eps, say."
+                )
         self.ignore(*_WITHOUT_EFFECT)
         self.require({name: (False, reason) for name, reason in _ONLY_WHEN_OFF.items()})
         if learner in _ON_POLICY:

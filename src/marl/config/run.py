@@ -4,9 +4,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from marl.core.catalog import CONTROLLERS, ENVIRONMENTS, LEARNERS, RUNNERS
+from marl.core.catalog import CONTROLLERS, ENVIRONMENTS, FEEDS, LEARNERS, RUNNERS
 from marl.core.curriculum import parse_parameters
 from marl.core.errors import SettingError
+from marl.core.schedules import Shape
 from marl.core.settings import Part, part, setting
 
 
@@ -45,6 +46,9 @@ class CheckpointChoice:
 @dataclass(frozen=True, kw_only=True)
 class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     runner: Part[Any] = part(RUNNERS, None, "Where episodes are collected.")
+    feed: Part[Any] | None = part(
+        FEEDS, None, "What is kept, and when to update; by default, as the learner needs."
+    )
 
     name: str = setting(doc="The algorithm's name in results; by default, that of its file.")
     label: str = setting(doc="Free text, to tell runs apart.")
@@ -55,6 +59,14 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     env_parameters: dict[str, Any] = setting(
         {}, "Named numbers for the environment: constants, schedules or lessons."
     )
+
+    anneal_time: int | None = setting(
+        None,
+        "Steps in which `lr`, `entropy_coef` and `eps_clip` reach their `*_finish`; by default, "
+        "`t_max`.",
+        at_least=0,
+    )
+    anneal_shape: Shape = setting("linear", "The curve along which they move.")
 
     scene_defaults: bool = setting(
         doc="Fit the keys that nothing sets to the environment. Tuned settings turn it off."
@@ -102,6 +114,9 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     )
     critic_from: Path | None = setting(doc="Start a new run with this checkpoint's critic.")
 
+    backend: Literal["auto", "torch"] = setting(
+        doc="`auto` lets kernels stand in for code that is as shipped; `torch` runs none."
+    )
     use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
     n_threads: int = setting(
         doc="CPU threads for torch. At 1, which suits small networks, updates use a second core.",

@@ -16,6 +16,16 @@ _AS_BEFORE = {
     "success_share": 0,
     "fragment_steps": None,
     "advantage_floor": 0,
+    "backend": "auto",
+    "anneal_shape": "linear",
+    "optimizer_args": {},
+    "agent_layers": 2,
+    "critic_layers": 2,
+    "layer_norm": False,
+    "orthogonal_init": False,
+    "output_gain": 0.01,
+    **dict.fromkeys(("feed", "reward_bonus", "huber_delta", "value_clip", "target_kl")),
+    **dict.fromkeys(("anneal_time", "lr_finish", "eps_clip_finish", "entropy_coef_finish")),
 }
 
 

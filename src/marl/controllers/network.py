@@ -14,7 +14,6 @@ from marl.core.specs import EnvSpec
 from marl.core.transforms import OneHot
 from marl.envs.contract import Actions, View
 from marl.nets.agents import Agent, AgentContext, AgentOutput, AgentSizes
-from marl.nets.compiled_step import CompiledStep
 from marl.nets.encoders import Encoder, EncoderSettings, Fields
 from marl.nets.extras import Extras
 from marl.ops.masked import hold
@@ -47,21 +46,16 @@ class NetworkController(Controller):
         self._one_hot = OneHot(spec.actions.branches)
         columns = [(i, u) for i, size in enumerate(spec.actions.branches) for u in range(size)]
         self._branch_of, self._choice_of = np.array(columns, np.int64).reshape(-1, 2).T
-        self._n_last = spec.actions.width * settings.obs_last_action
-        self._n_ids = spec.n_agents * settings.sharing.obs_agent_id
-        n_inputs = self.encoder.size + self._n_last + self._n_ids
+        self.n_last = spec.actions.width * settings.obs_last_action
+        self.n_ids = spec.n_agents * settings.sharing.obs_agent_id
+        n_inputs = self.encoder.size + self.n_last + self.n_ids
         self.sizes = AgentSizes(spec.n_agents, n_inputs, n_outputs, copies)
         self.agent = settings.agent.build(self.sizes)
-        self._compiled_step = CompiledStep(self._n_ids)
-        self._has_usual_inputs = all(
-            getattr(type(self), name) is getattr(NetworkController, name)
-            for name in ("step_inputs", "_inputs")
-        )
 
     def initial_state(self, n_rows: int) -> Memory:
         return {
             "hidden": torch.zeros(n_rows, self.spec.n_agents, self.agent.n_memory),
-            "last_action": torch.zeros(n_rows, self.spec.n_agents, self._n_last),
+            "last_action": torch.zeros(n_rows, self.spec.n_agents, self.n_last),
         }
 
     def unroll(self, batch: EpisodeBatch) -> Unrolled:
@@ -73,7 +67,7 @@ class NetworkController(Controller):
     def batch_inputs(self, batch: EpisodeBatch, start: Memory) -> Tensor:
         """``[B, T, A, n_inputs]``."""
         last = None
-        if self._n_last:
+        if self.n_last:
             taken = self._encode(batch["actions"], batch["continuous_actions"])
             last = hold(taken, batch.acts, start["last_action"])
         return self._inputs(batch, last)
@@ -83,26 +77,18 @@ class NetworkController(Controller):
         fields = {
             n: torch.from_numpy(view[n][:, None]) for n in (*self.encoder.names, "alive", "acts")
         }
-        last = memory["last_action"][:, None] if self._n_last else None
+        last = memory["last_action"][:, None] if self.n_last else None
         return self._inputs(fields, last), AgentContext(fields["alive"], fields["acts"], Extras())
 
     def step(self, view: View, memory: Memory) -> AgentOutput:
         """The agent network on one row per team, with T = 1."""
-        may_compile = self._has_usual_inputs and not torch.is_grad_enabled()
-        if not (may_compile and self._compiled_step.follow(self.agent)):
-            inputs, context = self.step_inputs(view, memory)
-            return self.agent(inputs, memory["hidden"], context)
-        parts = [view[name] for name in self.encoder.names]
-        if type(self.encoder) is not Encoder or not self.encoder.only_joins:
-            fields = {name: torch.from_numpy(view[name][:, None]) for name in self.encoder.names}
-            parts = [self.encoder(fields).numpy()[:, 0]]
-        x = np.concatenate([*parts, memory["last_action"].numpy()], -1, dtype=np.float32)
-        return self._compiled_step(np.ascontiguousarray(x), memory["hidden"], view["acts"])
+        inputs, context = self.step_inputs(view, memory)
+        return self.agent(inputs, memory["hidden"], context)
 
     def remember(self, view: View, memory: Memory, hidden: Tensor, actions: Actions) -> Memory:
         """The memory after a step. An agent that did not act keeps its last action."""
         last = memory["last_action"]
-        if self._n_last:
+        if self.n_last:
             one_hot = actions.discrete[..., self._branch_of] == self._choice_of
             taken = np.concatenate([one_hot, actions.continuous], -1, dtype=np.float32)
             last = torch.from_numpy(np.where(view["acts"][..., None], taken, last.numpy()))
@@ -116,7 +102,7 @@ class NetworkController(Controller):
         parts = [self.encoder(fields)]
         if last_action is not None:
             parts.append(last_action)
-        if self._n_ids:
-            ids = torch.eye(self._n_ids, device=parts[0].device)
+        if self.n_ids:
+            ids = torch.eye(self.n_ids, device=parts[0].device)
             parts.append(ids.expand(*parts[0].shape[:2], -1, -1))
         return parts[0] if len(parts) == 1 else torch.cat(parts, -1)

@@ -6,9 +6,7 @@ from torch import Tensor
 from marl.controllers.base import Situation
 from marl.controllers.network import NetworkController, NetworkSettings
 from marl.core.specs import EnvSpec
-from marl.ops import step_kernels
 from marl.ops.distributions import ActionDistribution
-from marl.ops.passes import require_shape
 
 
 class PolicyController(NetworkController):
@@ -16,16 +14,6 @@ class PolicyController(NetworkController):
 
     def __init__(self, settings: NetworkSettings, spec: EnvSpec, n_extra_outputs: int = 0) -> None:
         super().__init__(settings, spec, spec.actions.width + n_extra_outputs)
-        self._bounds = np.cumsum([0, *spec.actions.branches])
-
-    @property
-    def is_plain_softmax(self) -> bool:
-        """Whether the outputs are logits and nothing else, as the kernels take them."""
-        return not (self.spec.actions.continuous or self.has_own_distribution)
-
-    @property
-    def has_own_distribution(self) -> bool:
-        return type(self).distribution is not PolicyController.distribution
 
     def log_std(self, outputs: Tensor) -> Tensor:
         """The spread of the continuous parts; a deterministic policy never draws on it."""
@@ -33,6 +21,8 @@ class PolicyController(NetworkController):
 
     def distribution(self, outputs: Tensor, available: Tensor) -> ActionDistribution:
         actions = self.spec.actions
+        if outputs.shape[-1] < actions.width:
+            raise ValueError(f"Too few outputs for the policy's logits and means: {outputs.shape}.")
         logits, means = (
             outputs[..., : actions.n_choices],
             outputs[..., actions.n_choices : actions.width],
@@ -40,17 +30,14 @@ class PolicyController(NetworkController):
         return ActionDistribution(logits, available, actions.branches, means, self.log_std(outputs))
 
     def choose(
-        self, outputs: np.ndarray, available: np.ndarray, situation: Situation, greedy: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """``[R, A, branches]``, and their log-probabilities under the policy, ``[R, A]``.
-
-        Adding Gumbel noise makes the arg-max a draw from the softmax.
-        """
-        shape = available.shape
-        require_shape("the policy's logits", outputs[..., : shape[-1]], shape)
-        require_shape("the action masks", available, (*shape[:2], self.spec.actions.n_choices))
-        noise = np.zeros(shape) if greedy else situation.rng.gumbel(size=shape)
-        if situation.mode == "random":
-            noise -= outputs[..., : shape[-1]]
-        logits, available = np.ascontiguousarray(outputs), np.ascontiguousarray(available)
-        return step_kernels.choose(logits, noise, available, self._bounds)
+        self, policy: ActionDistribution, available: np.ndarray, situation: Situation, greedy: bool
+    ) -> np.ndarray:
+        """``[R, A, branches]``. Adding Gumbel noise makes the arg-max a draw from the softmax."""
+        noise = np.zeros(available.shape) if greedy else situation.rng.gumbel(size=available.shape)
+        scores, start = np.where(available, noise, -np.inf), 0
+        chosen = np.zeros((*available.shape[:2], len(policy.log_probs)), np.int64)
+        for branch, log_probs in enumerate(policy.log_probs):
+            own = scores[..., start : (start := start + log_probs.shape[-1])]
+            liking = 0 if situation.mode == "random" else log_probs.numpy()
+            chosen[..., branch] = (own + liking).argmax(-1)
+        return chosen

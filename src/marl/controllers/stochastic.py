@@ -14,7 +14,6 @@ from marl.core.scheme import Scheme
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
-from marl.ops.distributions import normal_log_prob
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -52,29 +51,25 @@ class StochasticController(PolicyController):
         return (given if self.fixed_log_std is None else self.fixed_log_std).clamp(*LOG_STD_RANGE)
 
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
-        stepped, _, hidden = self.step(view, memory)
-        outputs, greedy = stepped.numpy()[:, 0], situation.mode == "test" and self._test_greedy
-        policy = None
-        if self.spec.actions.continuous or self.has_own_distribution:
-            policy = self.distribution(stepped[:, 0], torch.from_numpy(view["avail_actions"]))
-            outputs = torch.cat([*policy.log_probs, policy.mean], -1).numpy()
-        discrete, log_probs = self.choose(outputs, view["avail_actions"], situation, greedy)
-        x = outputs[..., self.spec.actions.n_choices : self.spec.actions.width]
-        if policy and x.size:
-            x, densities = self._draw(x, policy.log_std.numpy(), situation, greedy)
-            log_probs += densities
+        outputs, _, hidden = self.step(view, memory)
+        greedy = situation.mode == "test" and self._test_greedy
+        discrete, x, log_probs = self.sample(
+            outputs[:, 0], view["avail_actions"], situation, greedy
+        )
         actions = Actions(discrete, np.tanh(x))
         extras = {"log_probs": log_probs, "unsquashed_actions": x}
         return Decision(actions, extras), self.remember(view, memory, hidden, actions)
 
-    @staticmethod
-    def _draw(
-        mean: np.ndarray, log_std: np.ndarray, situation: Situation, greedy: bool
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """The continuous part before its tanh, ``[R, A, size]``, and its log-density ``[R, A]``."""
-        x, std = mean, np.exp(log_std)
+    def sample(
+        self, outputs: Tensor, available: np.ndarray, situation: Situation, greedy: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The branches' choices, the continuous part before its tanh, and their log-probability."""
+        policy = self.distribution(outputs, torch.from_numpy(available))
+        discrete, x = self.choose(policy, available, situation, greedy), policy.mean.numpy()
         if situation.mode == "random":
             x = np.arctanh(situation.rng.uniform(-0.999, 0.999, x.shape)).astype(np.float32)
         elif not greedy:
-            x = mean + std * situation.rng.standard_normal(x.shape, np.float32)
-        return x, normal_log_prob((x - mean) / std, log_std)
+            x = x + policy.log_std.exp().numpy() * situation.rng.standard_normal(
+                x.shape, np.float32
+            )
+        return discrete, x, policy.log_prob(torch.from_numpy(discrete), torch.from_numpy(x)).numpy()

@@ -86,5 +86,16 @@ LEARNERS = Registry(
         "weighted_q_learner": "marl.learners.weighted_qmix:WeightedQLearner",
     },
 )
+FEEDS = Registry(
+    "feeds",
+    {
+        "fresh": "marl.learners.feeds.fresh:FreshFeed",
+        "replay": "marl.learners.feeds.replay:ReplayFeed",
+    },
+)
+BONUSES = Registry("reward_bonuses", {})
 
-REGISTRIES = (ENVIRONMENTS, RUNNERS, CONTROLLERS, AGENTS, MIXERS, CRITICS, SELECTORS, LEARNERS)
+REGISTRIES = (
+    *(ENVIRONMENTS, RUNNERS, CONTROLLERS, AGENTS, MIXERS, CRITICS, SELECTORS, LEARNERS),
+    *(FEEDS, BONUSES),
+)

@@ -14,8 +14,10 @@ from marl.config import RunSettings, presets
 from marl.config.reader import Reader
 from marl.config.run import LearnerChoice
 from marl.config.sources import Entry, merge
+from marl.core.backend import Backend, accelerate
 from marl.core.errors import ConfigError
 from marl.core.memory import Need
+from marl.core.schedules import Schedule
 from marl.core.scheme import team_layout
 from marl.core.seeding import Stream, derive_seed, generator
 from marl.core.specs import ActionSpec
@@ -25,7 +27,6 @@ from marl.learners.base import Learner
 from marl.learners.feeds.base import Feed, FeedContext
 from marl.learners.feeds.fresh import FreshFeed
 from marl.learners.feeds.replay import ReplayFeed
-from marl.ops import second_core
 from marl.runners.base import Runner, RunnerContext, Spectator
 
 
@@ -35,6 +36,7 @@ class Parts:
     learner: Learner
     feed: Feed
     device: torch.device
+    backend: Backend
     meter: SimulationMeter = field(default_factory=SimulationMeter)
     needs: list[Need] = field(default_factory=list)  # of memory, beside the feed's
 
@@ -68,10 +70,10 @@ def build(
         load_policy=partial(CheckpointPlayer, seed=derive_seed(seed, Stream.OTHER_TEAMS)),
         spectators=(*spectators, meter),
         mac=settings.mac,
+        backend=settings.backend,
     )
     with closing(settings.runner.build(context)) as runner:
         spec, device = runner.spec, choose_device(settings)
-        second_core.allow(device.type == "cpu" and settings.n_threads == 1)
         if checkpoint:
             checkpoint.require_spec(spec)
         supports = settings.learner.factory.supports(settings.learner.settings)
@@ -87,17 +89,22 @@ def build(
         with room.Weights(device) as weights:
             learner = settings.learner.build(settings.mac.build(spec))
         learner.to(device)
+        anneal_time = settings.t_max if settings.anneal_time is None else settings.anneal_time
+        learner.annealing = Schedule(0.0, 1.0, anneal_time, settings.anneal_shape)
+        backend = accelerate(learner, settings.backend)
         runner.attach(learner.mac)
 
         common_reward = settings.runner.settings.rewards.common_reward
         layout = team_layout(spec, common_reward).extended(learner.mac.extra_scheme())
         rng = generator(settings.seed, Stream.SAMPLING, t_env)
         feeding = FeedContext(learner, layout, device, rng, settings.t_max)
-        if supports.on_policy:
-            feed: Feed = FreshFeed(learner.settings.rollout, feeding)
+        if settings.feed:
+            feed: Feed = settings.feed.build(feeding)
+        elif supports.on_policy:
+            feed = FreshFeed(learner.settings.rollout, feeding)
         else:
             feed = ReplayFeed(learner.settings.replay, feeding)
-        yield Parts(runner, learner, feed, device, meter, [playing, weights.need])
+        yield Parts(runner, learner, feed, device, backend, meter, [playing, weights.need])
 
 
 def _refusal(settings: RunSettings, actions: ActionSpec) -> str:

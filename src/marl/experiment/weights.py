@@ -16,7 +16,7 @@ from marl.learners.base import Learner
 _SIZING = (
     *("*_dim", "*embed*", "*_layers", "*use_rnn", "obs_*", "n_*_heads", "n_role*", "image_encoder"),
     *("share_parameters", "agent", "mac", "mixer", "critic_type", "twin_critics", "common_reward"),
-    *("standardise_observations", "state_dependent_std"),
+    *("standardise_observations", "state_dependent_std", "layer_norm"),
 )
 _NO_VALUES: Mapping[str, Any] = {}
 

@@ -1,10 +1,7 @@
 """On-policy actor-critics: A2C, PPO, COMA and MA-POCA differ in their critic and their clip."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 import torch
@@ -15,21 +12,22 @@ from marl.core.batch import EpisodeBatch
 from marl.core.catalog import CRITICS
 from marl.core.clock import Clock
 from marl.core.errors import SettingError
+from marl.core.schedules import annealed
 from marl.core.settings import Part, group, part, setting
-from marl.learners.base import Learner, Supports, UpdateResult
-from marl.learners.compiled_actor_critic import Step, critic_step, policy_step
+from marl.learners.base import Learner, Loss, Supports, UpdateResult
 from marl.learners.critic_memory import CriticMemory
 from marl.learners.feeds.fresh import RolloutSettings
 from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
-from marl.learners.returns import Returns, ReturnSettings
-from marl.learners.usual import is_just
+from marl.learners.returns import Returns, ReturnSettings, squared
 from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
 from marl.nets.extras import Extras
 from marl.ops.distributions import ActionDistribution
 from marl.ops.masked import masked_mean, masked_moments
-from marl.ops.passes import kernels_serve
-from marl.ops.policy_loss import Played, compiled_policy_loss, policy_loss
-from marl.ops.second_core import Pair
+
+MAX_LOG_RATIO = 20.0
+
+Minibatches = list[list[Tensor | None]]
+"""For each epoch, the episodes of each of its steps. None stands for all of them."""
 
 
 @dataclass(frozen=True)
@@ -51,10 +49,20 @@ class ActorCriticSettings:
     returns: ReturnSettings = group(ReturnSettings)
     optimiser: ActorCriticOptimiserSettings = group(ActorCriticOptimiserSettings)
     rollout: RolloutSettings = group(RolloutSettings)
+    eps_clip_finish: float | None = setting(None, "Anneal the clip range to this.", at_least=0)
+    entropy_coef_finish: float | None = setting(None, "Anneal that weight to this.", at_least=0)
+    value_clip: float | None = setting(
+        None, "A value gains nothing by moving further than this in one update.", above=0
+    )
+    target_kl: float | None = setting(
+        None, "End the policy's passes once it has moved this far from the old one.", above=0
+    )
 
     def __post_init__(self) -> None:
         if not issubclass(self.critic_type.factory, ValueCritic):
             raise SettingError("critic_type", "an on-policy learner needs a ValueCritic.")
+        if self.eps_clip is None and self.eps_clip_finish is not None:
+            raise SettingError("eps_clip_finish", "with eps_clip=None there is no clip to anneal.")
 
 
 class Estimates(NamedTuple):
@@ -63,26 +71,26 @@ class Estimates(NamedTuple):
     returns: Tensor  # [B, T - 1, K], on the critic's scale
     advantages: Tensor  # [B, T - 1, 1 or A]
     memory: Tensor | None  # [B, K, H]: a recurrent critic's, at each fragment's start
+    fitted: tuple[Tensor, ...] = ()  # each [B, T - 1, K]: its values, for value_clip
 
 
-class ActorCriticLearner(Learner):
+class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
     """With ρ = π(u) / π_old(u), the policy maximises ``min(ρ A, clip(ρ, 1 ± ε) A) + c H(π)``.
 
     With no clip and one pass, ρ = 1 and this is the plain policy gradient. The critic minimises
     its squared error to the returns G, and ``A = G - baseline``.
+    https://arxiv.org/abs/1707.06347, https://arxiv.org/abs/2103.01955
     """
 
     Settings: type = ActorCriticSettings
-    mac: StochasticController
 
     def __init__(self, settings: ActorCriticSettings, controller: StochasticController) -> None:
         super().__init__(settings, controller)
         self.critic = settings.critic_type.build(self.spec)
         self.critic_memory = CriticMemory(self.critic.memory_shape)
-        self.returns = Returns(settings.returns, self.spec.n_agents)
+        self.returns = Returns(settings.returns, self.spec)
         self.optimiser = Optimiser(settings.optimiser, [self.mac])
         self.critic_optimiser = Optimiser(settings.optimiser.for_critic(), [self.critic])
-        self._at_once, self._critic_reads_policy = Pair(), False
 
     @classmethod
     def supports(cls, settings: ActorCriticSettings) -> Supports:
@@ -90,44 +98,83 @@ class ActorCriticLearner(Learner):
         return Supports(StochasticController, critic.actions, critic.individual_rewards, True)
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
-        settings = self.settings
         estimates, metrics = self.estimate(batch)
-        for_critic, for_policy = (
-            _draw_minibatches(len(batch), epochs, settings.n_minibatches)
-            for epochs in (settings.critic_epochs or settings.epochs, settings.epochs)
-        )
-        critic = partial(self._improve_critic, for_critic, batch, estimates)
-        policy = partial(self._improve_policy, for_policy, batch, estimates)
-        entwined = self._critic_reads_policy or self.critic.judges_actions
-        of_critic, of_policy = (critic(), policy()) if entwined else self._at_once(critic, policy)
-        return UpdateResult(metrics | of_critic | of_policy)
+        for_critic = self.shuffle(batch, self.settings.critic_epochs or self.settings.epochs)
+        for_policy = self.shuffle(batch, self.settings.epochs)
+        metrics |= self.improve_critic(batch, estimates, for_critic)
+        metrics |= self.improve_policy(batch, estimates, for_policy)
+        return UpdateResult(metrics)
 
-    def _improve_critic(
-        self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
+    def improve_critic(
+        self, batch: EpisodeBatch, estimates: Estimates, epochs: Minibatches
     ) -> dict[str, Tensor]:
-        is_usual = is_just(ActorCriticLearner, self, "train_critic")
-        step = is_usual and critic_step(self, batch, estimates)
-        twin = partial(_on_share, self.train_critic, batch, estimates)
-        return _passes(step or twin, minibatches)
+        history = []
+        for epoch in epochs:
+            for episodes in epoch:
+                history.append(self.train_critic(*_minibatch(batch, estimates, episodes)))
+        return _means(history)
 
-    def _improve_policy(
-        self, minibatches: list[Tensor | None], batch: EpisodeBatch, estimates: Estimates
+    def improve_policy(
+        self, batch: EpisodeBatch, estimates: Estimates, epochs: Minibatches
     ) -> dict[str, Tensor]:
-        advantages, decisions = estimates.advantages, batch.decision_mask
-        if self.critic.judges_actions:  # its advantages know the rewards only through its training
-            with torch.no_grad():
-                advantages = self._advantages(self._assess(batch, estimates.memory, Extras()), None)
-        advantages = advantages.expand_as(decisions)
-        mean, variance = masked_moments(advantages, decisions)
-        if self.settings.standardise_advantages:
-            # In a rollout with no reward, all the spread is the critic's error.
-            spread = variance.sqrt().clamp(min=self.settings.advantage_floor)
-            advantages = (advantages - mean) / (spread + 1e-8)
-        estimates = estimates._replace(advantages=advantages)
-        is_usual = is_just(ActorCriticLearner, self, "train_policy")
-        step = is_usual and policy_step(self, batch, estimates)
-        twin = partial(_on_share, self.train_policy, batch, estimates)
-        return _passes(step or twin, minibatches) | {"advantage_mean": mean}
+        estimates, metrics = self.finish_advantages(batch, estimates)
+        history = []
+        for epoch in epochs:
+            for episodes in epoch:
+                history.append(self.train_policy(*_minibatch(batch, estimates, episodes)))
+                if self.settings.target_kl and history[-1]["kl"] > self.settings.target_kl:
+                    return _means(history) | metrics
+        return _means(history) | metrics
+
+    def train_critic(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
+        terms, metrics, _ = self.critic_loss(batch, estimates)
+        return {**terms, **metrics, "critic_grad_norm": self.critic_optimiser.step(terms)}
+
+    def train_policy(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
+        terms, metrics, _ = self.policy_loss(batch, estimates)
+        return {**terms, **metrics, "grad_norm": self.optimiser.step(terms)}
+
+    def critic_loss(self, batch: EpisodeBatch, estimates: Estimates) -> Loss:
+        """``(V - G)²``; with ``value_clip``, the worse of that and the same for V near V_old."""
+        clip, huber_delta = self.settings.value_clip, self.settings.returns.huber_delta
+        extras, losses = Extras(), []
+        for i, fitted in enumerate(self._assess(batch, estimates.memory, extras).fitted):
+            values = fitted[:, :-1]
+            errors = squared(values - estimates.returns, huber_delta)
+            if clip:
+                near = values.clamp(estimates.fitted[i] - clip, estimates.fitted[i] + clip)
+                errors = torch.maximum(errors, squared(near - estimates.returns, huber_delta))
+            losses.append(masked_mean(errors, batch.step_mask))
+        return Loss({"critic_loss": sum(losses[1:], losses[0]), **extras.losses}, extras.metrics)
+
+    def policy_loss(self, batch: EpisodeBatch, estimates: Estimates) -> Loss:
+        """``-min(ρ A, clip(ρ, 1 ± ε) A) - c H(π)``, averaged over the agents' decisions."""
+        mask, advantages = batch.decision_mask, estimates.advantages
+        outputs, _, extras = self.mac.unroll(batch)
+        policy = self.mac.distribution(outputs, batch["avail_actions"])
+        log_probs = policy.log_prob(batch["actions"], batch["unsquashed_actions"])
+        log_ratios = torch.where(mask, (log_probs - batch["log_probs"])[:, :-1], 0)
+        log_ratios = log_ratios.clamp(max=MAX_LOG_RATIO)
+        ratios = log_ratios.exp()
+        clipped = ratios.clamp(1 - self.clip_range(), 1 + self.clip_range())
+        gain = masked_mean(torch.minimum(ratios * advantages, clipped * advantages), mask)
+        entropy = masked_mean(policy.entropy()[:, :-1], mask)
+        loss = -gain - self.entropy_weight() * entropy
+        with torch.no_grad():
+            metrics = {
+                "entropy": entropy.detach(),
+                "kl": masked_mean(ratios - 1 - log_ratios, mask),
+                "clip_fraction": masked_mean((clipped != ratios).float(), mask),
+            }
+        return Loss({"pg_loss": loss, **extras.losses}, extras.metrics | metrics)
+
+    def clip_range(self) -> float:
+        start, finish = self.settings.eps_clip, self.settings.eps_clip_finish
+        return annealed(start, finish, self.progress) if start else math.inf
+
+    def entropy_weight(self) -> float:
+        start, finish = self.settings.entropy_coef, self.settings.entropy_coef_finish
+        return annealed(start, finish, self.progress)
 
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
@@ -145,7 +192,8 @@ class ActorCriticLearner(Learner):
         advantages, steps = self._advantages(assessed, returns), batch.step_mask
         unexplained = masked_moments(returns - self.returns.raw(assessed.values[:, :-1]), steps)[1]
         explained = 1 - unexplained / masked_moments(returns, steps)[1].clamp(min=1e-8)
-        estimates = Estimates(self.returns.scaled(returns, steps), advantages, memory)
+        fitted = tuple(values[:, :-1] for values in assessed.fitted)
+        estimates = Estimates(self.returns.scaled(returns, steps), advantages, memory, fitted)
         return estimates, {"explained_variance": explained.clamp(min=-1)}
 
     def _advantages(self, assessed: Assessment, returns: Tensor | None) -> Tensor:
@@ -153,64 +201,49 @@ class ActorCriticLearner(Learner):
         outcomes = self.returns.raw(assessed.fitted[0][:, :-1]) if returns is None else returns
         return outcomes - self.returns.raw(assessed.baselines[:, :-1])
 
-    def train_policy(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
-        outputs, _, extras = self.mac.unroll(batch)
-        fields = [batch[k] for k in ("avail_actions", "actions", "unsquashed_actions", "log_probs")]
-        played = Played._make([*fields, estimates.advantages, batch.decision_mask])
-        terms = played, self.settings.eps_clip or math.inf, self.settings.entropy_coef
-        if self.mac.is_plain_softmax and kernels_serve(outputs):
-            result = compiled_policy_loss(outputs, self.spec.actions.branches, *terms)
-        else:
-            result = policy_loss(self.mac.distribution(outputs, played.available), *terms)
-        metrics = result._asdict()
-        losses = {"pg_loss": metrics.pop("loss"), **extras.losses}
-        return {**losses, **extras.metrics, **metrics, "grad_norm": self.optimiser.step(losses)}
+    @torch.no_grad()
+    def finish_advantages(
+        self, batch: EpisodeBatch, estimates: Estimates
+    ) -> tuple[Estimates, dict[str, Tensor]]:
+        """One for each decision, ``[B, T - 1, A]``, and standardised if that is asked for."""
+        advantages, decisions = estimates.advantages, batch.decision_mask
+        if self.critic.judges_actions:  # its advantages know the rewards only through its training
+            advantages = self._advantages(self._assess(batch, estimates.memory, Extras()), None)
+        advantages = advantages.expand_as(decisions)
+        mean, variance = masked_moments(advantages, decisions)
+        if self.settings.standardise_advantages:
+            # In a rollout with no reward, all the spread is the critic's error.
+            spread = variance.sqrt().clamp(min=self.settings.advantage_floor)
+            advantages = (advantages - mean) / (spread + 1e-8)
+        return estimates._replace(advantages=advantages), {"advantage_mean": mean}
 
-    def train_critic(self, batch: EpisodeBatch, estimates: Estimates) -> dict[str, Tensor]:
-        extras = Extras()
-        errors = [
-            masked_mean((fitted[:, :-1] - estimates.returns).square(), batch.step_mask)
-            for fitted in self._assess(batch, estimates.memory, extras).fitted
-        ]
-        losses = {"critic_loss": sum(errors[1:], errors[0]), **extras.losses}
-        return {**losses, **extras.metrics, "critic_grad_norm": self.critic_optimiser.step(losses)}
+    def shuffle(self, batch: EpisodeBatch, n_epochs: int) -> Minibatches:
+        if self.settings.n_minibatches == 1:
+            return [[None]] * n_epochs
+        count = min(self.settings.n_minibatches, len(batch))
+        return [[*torch.randperm(len(batch)).tensor_split(count)] for _ in range(n_epochs)]
 
     def _assess(self, batch: EpisodeBatch, memory: Tensor | None, extras: Extras) -> Assessment:
         @torch.no_grad()
         def policy() -> ActionDistribution:
-            self._critic_reads_policy = True
             return self.mac.distribution(self.mac.unroll(batch).outputs, batch["avail_actions"])
 
         return self.critic(batch, CriticContext(policy, memory, extras))
 
 
-def _draw_minibatches(n_episodes: int, epochs: int, count: int) -> list[Tensor | None]:
-    """For each epoch, ``count`` random shares of the episodes. None stands for all of them."""
-    if count == 1:
-        return [None] * epochs
-    orders = (torch.randperm(n_episodes) for _ in range(epochs))
-    return [share for order in orders for share in order.tensor_split(min(count, n_episodes))]
+def _minibatch(
+    batch: EpisodeBatch, estimates: Estimates, episodes: Tensor | None
+) -> tuple[EpisodeBatch, Estimates]:
+    """Those episodes, trimmed to their longest."""
+    if episodes is None:
+        return batch, estimates
+    n_rows = int(batch["filled"][episodes].sum(1).max())
+    by_step = estimates.returns, estimates.advantages, *estimates.fitted
+    returns, advantages, *fitted = (x[episodes, : n_rows - 1] for x in by_step)
+    memory = None if estimates.memory is None else estimates.memory[episodes]
+    return batch[episodes, :n_rows], Estimates(returns, advantages, memory, tuple(fitted))
 
 
-def _passes(step: Step, minibatches: list[Tensor | None]) -> dict[str, Tensor]:
-    """Train on every minibatch, and average the metrics."""
-    history = defaultdict(list)
-    for chosen in minibatches:
-        for name, value in step(chosen).items():
-            history[name].append(value.detach())
-    return {name: torch.stack(values).mean() for name, values in history.items()}
-
-
-def _on_share(
-    train: Callable[[EpisodeBatch, Estimates], dict[str, Tensor]],
-    batch: EpisodeBatch,
-    estimates: Estimates,
-    chosen: Tensor | None,
-) -> dict[str, Tensor]:
-    """Train on the ``chosen`` episodes, trimmed to their longest."""
-    if chosen is None:
-        return train(batch, estimates)
-    n_rows = int(batch["filled"][chosen].sum(1).max())
-    returns, advantages = (x[chosen, : n_rows - 1] for x in estimates[:2])
-    memory = None if estimates.memory is None else estimates.memory[chosen]
-    return train(batch[chosen, :n_rows], Estimates(returns, advantages, memory))
+def _means(history: list[dict[str, Tensor]]) -> dict[str, Tensor]:
+    names = dict.fromkeys(name for step in history for name in step)
+    return {k: torch.stack([s[k].detach() for s in history if k in s]).mean() for k in names}

@@ -1,10 +1,11 @@
 """The learner's interface."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -15,9 +16,17 @@ from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.core.episode import Episode
 from marl.core.errors import SettingError
+from marl.core.schedules import Schedule
 from marl.core.stateful import State
+from marl.learners.optimiser import Optimiser
+from marl.learners.returns import Returns
 from marl.learners.targets import Targets
 from marl.nets.moments import Observer
+from marl.ops.masked import masked_mean
+
+S = TypeVar("S")  # a learner's settings
+C = TypeVar("C", bound=Controller)
+P = TypeVar("P")
 
 
 class Supports(NamedTuple):
@@ -27,6 +36,14 @@ class Supports(NamedTuple):
     actions: frozenset[str]  # kinds of ``ActionSpec``
     individual_rewards: bool
     on_policy: bool = False  # if so its settings hold ``rollout``, and otherwise ``replay``
+
+
+class Loss(NamedTuple):
+    """What a learner makes of a batch, before it changes anything."""
+
+    terms: dict[str, Tensor]  # scalars, whose sum is descended
+    metrics: dict[str, Tensor]  # scalars, only to be logged
+    priorities: Tensor | None = None  # [B]: how much each sample still has to teach
 
 
 @dataclass
@@ -43,21 +60,23 @@ class UpdateResult:
         }
 
 
-class Learner(ABC):
+class Learner(ABC, Generic[S, C]):
     """Built as ``cls(settings, controller)``. It never logs or touches files.
 
     Every attribute that has a ``state_dict`` is saved under its name, and every module among them
     is moved by ``to``: a subclass need only assign its networks and optimisers.
     """
 
-    def __init__(self, settings: Any, controller: Controller) -> None:
-        self.settings = settings
-        self.mac: Any = controller
+    annealing = Schedule(0.0, 1.0, math.inf)  # the run's, from steps to ``progress``
+    progress = 0.0  # see ``annealed``
+
+    def __init__(self, settings: S, controller: C) -> None:
+        self.settings, self.mac = settings, controller
         self.spec = controller.spec
 
     @classmethod
     @abstractmethod
-    def supports(cls, settings: Any) -> Supports: ...
+    def supports(cls, settings: S) -> Supports: ...
 
     @abstractmethod
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
@@ -69,13 +88,21 @@ class Learner(ABC):
 
     def learn(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         """``update`` in training mode. Acting and targets never see dropout, say."""
-        for module in self._trained_modules:
-            module.training = True
+        self.progress = self.annealing(clock.t_env)
+        for optimiser in self._parts(Optimiser):
+            optimiser.progress = self.progress
+        trained = [n for n in self.networks().values() if isinstance(n, Returns) or _learns(n)]
+        for network in trained:
+            network.train()
         try:
-            return self.update(batch, clock)
+            result = self.update(batch, clock)
+            for bonus in filter(None, (returns.bonus for returns in self._parts(Returns))):
+                paid = {"bonus_mean": masked_mean(bonus.of(batch), batch.step_mask)}
+                result = replace(result, metrics={**result.metrics, **paid, **bonus.update(batch)})
+            return result
         finally:
-            for module in self._trained_modules:
-                module.training = False
+            for network in trained:
+                network.eval()
 
     def observe(self, episodes: Sequence[Episode]) -> None:
         """Show newly collected episodes to every normaliser."""
@@ -119,17 +146,18 @@ class Learner(ABC):
         for name, part_state in state.items():
             getattr(self, name).load_state_dict(part_state)
 
-    @cached_property
-    def _trained_modules(self) -> list[nn.Module]:
-        """Those that may care about the mode: ours don't, and setting it takes time."""
-        trained = [
-            n for n in self.networks().values() if any(p.requires_grad for p in n.parameters())
-        ]
-        indifferent = ("marl.", nn.Sequential.__module__, nn.Linear.__module__)
-        modules = nn.ModuleList(trained).modules()
-        return [module for module in modules if not type(module).__module__.startswith(indifferent)]
+    def _parts(self, kind: type[P]) -> Iterator[P]:
+        """Its attributes of that kind, and those in its lists and dictionaries."""
+        for value in vars(self).values():
+            held = value.values() if isinstance(value, dict) else value
+            parts = held if isinstance(value, dict | list | tuple) else [value]
+            yield from (part for part in parts if isinstance(part, kind))
 
     @cached_property
     def _observers(self) -> list[Observer]:
         modules = nn.ModuleList(self.networks().values()).modules()  # lists shared ones once
         return [module for module in modules if isinstance(module, Observer)]
+
+
+def _learns(network: nn.Module) -> bool:
+    return any(parameter.requires_grad for parameter in network.parameters())

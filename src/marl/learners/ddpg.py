@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import count
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -15,12 +16,11 @@ from marl.core.clock import Clock
 from marl.core.errors import SettingError
 from marl.core.settings import Part, group, part, setting
 from marl.core.specs import ANY_ACTIONS
-from marl.learners.base import Learner, Supports, UpdateResult
+from marl.learners.base import Learner, Loss, Supports, UpdateResult
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
-from marl.learners.returns import Returns, ReturnSettings
+from marl.learners.returns import Returns, ReturnSettings, td_loss
 from marl.learners.targets import Targets, TargetSettings
-from marl.learners.td import td_loss
 from marl.nets.critics.base import ActionCritic, taken_actions
 from marl.nets.critics.ensemble import CriticEnsemble
 from marl.nets.extras import Extras
@@ -56,21 +56,27 @@ class DDPGSettings:
             raise SettingError("critic_warm_start", "it needs random play: set prefill_steps.")
 
 
-class DDPGLearner(Learner):
+class Draw(NamedTuple):
+    actions: Tensor  # [B, T, A, choices + size]; gradients pass through
+    bonus: Tensor | float = 0.0  # what the choice adds to their value
+    entropy: Tensor | None = None  # [B, T, A]
+
+
+class DDPGLearner(Learner[DDPGSettings, PolicyController]):
     """The critic learns ``y = r + γ Q'(s', μ'(τ'))``, and each policy climbs ``Q(s, μ(τ))``.
 
     Without a mixer an agent deviates alone from the stored joint action, as in MADDPG. With one,
     all policies climb the team's value together, as in FACMAC.
+    https://arxiv.org/abs/1706.02275, https://arxiv.org/abs/2003.06709
     """
 
     Settings: type = DDPGSettings
-    mac: PolicyController
 
     def __init__(self, settings: DDPGSettings, controller: PolicyController) -> None:
         super().__init__(settings, controller)
         n_critics = 1 + settings.twin_critics
         self.critic = CriticEnsemble(settings.critic_type, settings.mixer, self.spec, n_critics)
-        self.returns = Returns(settings.returns, self.spec.n_agents)
+        self.returns = Returns(settings.returns, self.spec)
         self.targets = Targets(settings.targets)
         self.target_critic = self.targets.copy_of(self.critic)
         self.target_mac = self.make_target_policy()
@@ -88,42 +94,52 @@ class DDPGLearner(Learner):
         with torch.no_grad():
             outputs = self.target_mac.unroll(batch).outputs
             policy = self.target_mac.distribution(outputs[:, 1:], batch["avail_actions"][:, 1:])
-            next_actions, bonus = self.draw(policy, batch.acts[:, 1:])
+            next_actions, bonus, _ = self.draw(policy, batch.acts[:, 1:])
         metrics, priorities = self.train_critic(batch, next_actions, bonus)
         if clock.updates % self.settings.policy_delay == 0:
             metrics |= self.train_policy(batch)
         self.targets.follow(clock.updates + 1)
         return UpdateResult(metrics, priorities)
 
-    def draw(self, policy: ActionDistribution, acts: Tensor) -> tuple[Tensor, Tensor | float]:
-        """Actions that gradients pass through, and what the choice adds to their value."""
-        return policy.relaxed_sample(noisy=False)[0] * acts[..., None], 0.0
+    def draw(self, policy: ActionDistribution, acts: Tensor) -> Draw:
+        return Draw(policy.relaxed_sample(noisy=False)[0] * acts[..., None])
 
     def train_critic(
         self, batch: EpisodeBatch, next_actions: Tensor, bonus: Tensor | float
-    ) -> tuple[dict[str, Tensor], Tensor]:
-        with torch.no_grad():
-            next_values = (
-                self.target_critic.lowest(batch[:, 1:], next_actions, next_actions) + bonus
-            )
-        mask, extras = batch.step_mask, Extras()
-        returns = self.returns.td_lambda(batch, next_values, self.settings.td_lambda)
-        y, taken = self.returns.scaled(returns, mask), taken_actions(batch)[:, :-1]
-        tds = [td_loss(q, y, mask, batch) for q in self.critic(batch[:, :-1], taken, taken, extras)]
-        losses = {"critic_loss": torch.stack([td.loss for td in tds]).sum(), **extras.losses}
-        metrics = {**losses, **tds[0].metrics, **extras.metrics}
-        return metrics | {"critic_grad_norm": self.critic_optimiser.step(losses)}, tds[0].priorities
+    ) -> tuple[dict[str, Tensor], Tensor | None]:
+        terms, metrics, priorities = self.critic_loss(batch, next_actions, bonus)
+        grad_norm = self.critic_optimiser.step(terms)
+        return {**terms, **metrics, "critic_grad_norm": grad_norm}, priorities
 
     def train_policy(self, batch: EpisodeBatch) -> dict[str, Tensor]:
+        terms, metrics, _ = self.policy_loss(batch)
+        return {**terms, **metrics, "grad_norm": self.optimiser.step(terms)}
+
+    def critic_loss(self, batch: EpisodeBatch, next_actions: Tensor, bonus: Tensor | float) -> Loss:
+        settings, mask, extras = self.settings, batch.step_mask, Extras()
+        with torch.no_grad():
+            next_values = self.target_critic.lowest(batch[:, 1:], next_actions, next_actions)
+            returns = self.returns.td_lambda(batch, next_values + bonus, settings.td_lambda)
+        y, taken = self.returns.scaled(returns, mask), taken_actions(batch)[:, :-1]
+        tds = [
+            td_loss(q, y, mask, batch, huber_delta=settings.returns.huber_delta)
+            for q in self.critic(batch[:, :-1], taken, taken, extras)
+        ]
+        terms = {"critic_loss": torch.stack([td.loss for td in tds]).sum(), **extras.losses}
+        return Loss(terms, tds[0].metrics | extras.metrics, tds[0].priorities)
+
+    def policy_loss(self, batch: EpisodeBatch) -> Loss:
         outputs, _, extras = self.mac.unroll(batch)
         outputs, steps, decisions = outputs[:, :-1], batch[:, :-1], batch.decision_mask
-        own, bonus = self.draw(self.mac.distribution(outputs, steps["avail_actions"]), steps.acts)
+        policy = self.mac.distribution(outputs, steps["avail_actions"])
+        own, bonus, entropy = self.draw(policy, steps.acts)
         together = self.settings.mixer is not None
         values = self.critic.lowest(steps, own, own if together else taken_actions(steps)) + bonus
         gain = masked_mean(values, batch.step_mask if together else decisions)
         size = masked_mean(outputs[..., : self.spec.actions.width].square(), decisions[..., None])
-        losses = {"pg_loss": self.settings.reg * size - gain, **extras.losses}
-        return {**losses, **extras.metrics, "grad_norm": self.optimiser.step(losses)}
+        metrics = {} if entropy is None else {"entropy": masked_mean(entropy.detach(), decisions)}
+        terms = {"pg_loss": self.settings.reg * size - gain, **extras.losses}
+        return Loss(terms, extras.metrics | metrics)
 
     def prepare(self, sample: Callable[[], EpisodeBatch]) -> Iterator[UpdateResult]:
         """Learn the random policy's values, until the TD error has stopped falling."""

@@ -1,49 +1,100 @@
-"""One gradient step: backward, clip, check and update."""
+"""One gradient step: backward, clip, check, and a step of any ``torch.optim`` optimiser."""
 
+import inspect
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from marl.core.errors import DivergedError
+from marl.core.errors import ConfigError, DivergedError, SettingError, nearest
+from marl.core.registry import import_object
+from marl.core.schedules import annealed
 from marl.core.settings import setting
 from marl.core.stateful import State
-from marl.ops import descent
+
+_KINDS = {
+    name.lower(): kind
+    for name, kind in vars(torch.optim).items()
+    if isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)
+}
+_UNFIT = {"optimizer": "", "lbfgs": "it needs a closure", "sparseadam": "gradients are dense here"}
 
 
 @dataclass(frozen=True)
 class OptimiserSettings:
-    optimizer: Literal["adam", "rmsprop"] = setting("adam", "The optimiser.")
+    optimizer: str = setting(
+        "adam", "A class of `torch.optim`, such as `adamw`, or an import path."
+    )
     lr: float = setting(5e-4, "The learning rate.", at_least=0)
-    weight_decay: float = setting(0.0, "The L2 penalty on the weights.", at_least=0)
+    weight_decay: float = setting(0.0, "The optimiser's weight decay.", at_least=0)
     grad_norm_clip: float = setting(10.0, "The longest that a gradient may be.", above=0)
     optim_alpha: float = setting(0.99, "RMSprop's smoothing constant.", at_least=0, below=1)
-    optim_eps: float = setting(1e-5, "RMSprop's epsilon.", above=0)
+    optim_eps: float = setting(1e-5, "RMSprop's ε. Any other's is `optimizer_args.eps`.", above=0)
+    optimizer_args: dict[str, Any] = setting({}, "Its other arguments: `eps`, `betas`, ...")
+    lr_finish: float | None = setting(None, "Anneal the learning rate to this.", at_least=0)
+
+    def __post_init__(self) -> None:
+        if own := sorted({"lr", "weight_decay"} & self.optimizer_args.keys()):
+            raise SettingError("optimizer_args", f"set {own[0]} as a key of its own.")
+        self.kind()
+
+    def kind(self) -> type[torch.optim.Optimizer]:
+        name = self.optimizer
+        if reason := _UNFIT.get(name.lower()):
+            raise SettingError("optimizer", f"{name} can't be used: {reason}.")
+        try:
+            kind = import_object(name) if ":" in name else _KINDS.get(name.lower())
+        except ConfigError as error:
+            raise SettingError("optimizer", str(error)) from error
+        if not (isinstance(kind, type) and issubclass(kind, torch.optim.Optimizer)):
+            names = sorted(_KINDS.keys() - _UNFIT.keys())
+            advice = f"{nearest(name, names)} Choose from {', '.join(names)}."
+            raise SettingError("optimizer", f"'{name}' is no torch.optim.Optimizer.{advice}")
+        return kind
+
+    def build(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        kind = self.kind()
+        arguments: dict[str, Any] = {"lr": self.lr}
+        if self.weight_decay or "weight_decay" in inspect.signature(kind).parameters:
+            arguments["weight_decay"] = self.weight_decay
+        if kind is torch.optim.RMSprop:
+            arguments |= {"alpha": self.optim_alpha, "eps": self.optim_eps, "foreach": True}
+        elif kind in (torch.optim.Adam, torch.optim.AdamW):
+            arguments["fused"] = "foreach" not in self.optimizer_args
+        try:
+            return kind([{"params": parameters}], **arguments | self.optimizer_args)  # type: ignore[call-arg]
+        except (TypeError, ValueError) as error:
+            raise SettingError("optimizer", f"{kind.__name__} refuses: {error}") from error
 
 
 @dataclass(frozen=True)
 class ActorCriticOptimiserSettings(OptimiserSettings):
     critic_lr: float | None = setting(
-        None, "The critic's learning rate, if it differs.", at_least=0
+        None, "The critic's learning rate, if it differs. It anneals in proportion.", at_least=0
     )
-    critic_weight_decay: float = setting(0.0, "The L2 penalty on the critic's weights.", at_least=0)
+    critic_weight_decay: float = setting(0.0, "The weight decay of the critic.", at_least=0)
 
     def for_critic(self) -> OptimiserSettings:
         lr = self.lr if self.critic_lr is None else self.critic_lr
-        return replace(self, lr=lr, weight_decay=self.critic_weight_decay)
+        finish = self.lr_finish and self.lr_finish * lr / (self.lr or 1)
+        return replace(self, lr=lr, lr_finish=finish, weight_decay=self.critic_weight_decay)
 
 
 class Optimiser:
+    """Trains those weights of ``modules`` that need gradients. ``torch`` is torch's optimiser."""
+
+    progress = 0.0  # of the run's annealing; its learner keeps this up to date
+
     def __init__(self, settings: OptimiserSettings, modules: Iterable[nn.Module | None]) -> None:
         self.settings = settings
         trained = nn.ModuleList(module for module in modules if module is not None)
         self.parameters = [p for p in trained.parameters() if p.requires_grad]
-        for parameter in self.parameters:  # the fused step walks memory as if it had no gaps
+        for parameter in self.parameters:  # Adam's fused step walks memory as if it had no gaps
             parameter.data = parameter.data.contiguous()
-        self._moments: dict[int, descent.Moments] = {}  # by position, from its first gradient on
+        self.torch, self._lr = settings.build(self.parameters), settings.lr
 
     def step(self, losses: Mapping[str, Tensor]) -> Tensor:
         """Descend the sum of ``losses``. Returns the gradient's norm before clipping.
@@ -54,57 +105,39 @@ class Optimiser:
             parameter.grad = None
         first, *others = losses.values()
         sum(others, first).backward(inputs=[p for p in self.parameters if p.requires_grad])
-        return self._follow_gradients(losses)
-
-    def _follow_gradients(self, losses: Mapping[str, Tensor]) -> Tensor:
-        grads = {i: p.grad for i, p in enumerate(self.parameters) if p.grad is not None}
-        norm = torch.stack(torch._foreach_norm(list(grads.values()) or [torch.zeros(())])).norm()
+        grads = [p.grad for p in self.parameters if p.grad is not None]
+        norm = torch.stack(torch._foreach_norm(grads or [torch.zeros(())])).norm()
         if not math.isfinite(length := float(norm)):
             named = [f"'{name}'" for name, loss in losses.items() if not loss.isfinite()]
             what = named[0] if named else f"the gradient of '{next(iter(losses))}'"
             raise DivergedError(f"Training diverged: {what} is not finite.")
-        if grads:
-            self._descend(grads, self.settings.grad_norm_clip / (length + 1e-6))
+        if (room := self.settings.grad_norm_clip / (length + 1e-6)) < 1 and grads:
+            torch._foreach_mul_(grads, room)
+
+        lr = annealed(self.settings.lr, self.settings.lr_finish, self.progress)
+        if lr != self._lr:  # or else a scheduler of torch's may have it
+            self._lr = self.torch.param_groups[0]["lr"] = lr
+        self.torch.step()
         return norm
 
-    @torch.no_grad()
-    def _descend(self, by_position: dict[int, Tensor], room: float) -> None:
-        settings, grads = self.settings, list(by_position.values())
-        if room < 1:
-            torch._foreach_mul_(grads, room)
-        weights: list[Tensor] = [self.parameters[i] for i in by_position]
-        moments = [self._moments.setdefault(i, {}) for i in by_position]
-        common = weights, grads, moments, settings.lr, settings.weight_decay
-        if settings.optimizer == "adam":
-            descent.adam(*common)
-        else:
-            descent.rmsprop(*common, settings.optim_alpha, settings.optim_eps)
-
     def state_dict(self) -> State:
-        return {"kind": self.settings.optimizer, "state": self._moments}
+        return {"kind": self.settings.optimizer.lower(), "state": self.torch.state_dict()["state"]}
 
     def load_state_dict(self, state: State) -> None:
         """Only the running moments are loaded: the learning rate is this run's own."""
-        if state["kind"] != self.settings.optimizer:
+        if state["kind"] != self.settings.optimizer.lower():
             return
-        self._moments = {}
         for i, saved in state["state"].items():
             # The fused step checks no shape, and walks all its arrays in the weight's own order.
-            shapes = {x.shape for name, x in saved.items() if name != "step"}
-            if not 0 <= i < len(self.parameters) or shapes != {self.parameters[i].shape}:
+            means = {k: saved[k] for k in ("exp_avg", "exp_avg_sq", "square_avg") if k in saved}
+            shapes = {x.shape for x in means.values()}
+            if not 0 <= i < len(self.parameters) or shapes - {self.parameters[i].shape}:
                 raise ValueError("the optimiser's moments are those of another network")
-            weight = self.parameters[i]
-            means = {k: torch.empty_like(weight).copy_(x) for k, x in saved.items() if k != "step"}
-            self._moments[i] = {"step": saved["step"].to(weight.device, copy=True), **means}
+        moments = {
+            i: {k: _own_copy(x) for k, x in saved.items()} for i, saved in state["state"].items()
+        }
+        self.torch.load_state_dict(self.torch.state_dict() | {"state": moments})
 
 
-def step_along(
-    optimiser: Optimiser,
-    losses: Mapping[str, Tensor],
-    weights: Iterable[Tensor],
-    gradients: Iterable[Tensor],
-) -> Tensor:
-    """``optimiser.step(losses)``, where kernels have found the gradients of all its weights."""
-    for weight, gradient in zip(weights, gradients, strict=True):
-        weight.grad = gradient if weight.requires_grad else None
-    return optimiser._follow_gradients(losses)
+def _own_copy(x: object) -> object:
+    return x.clone(memory_format=torch.contiguous_format) if isinstance(x, Tensor) else x

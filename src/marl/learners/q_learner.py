@@ -12,18 +12,14 @@ from marl.core.catalog import MIXERS
 from marl.core.clock import Clock
 from marl.core.settings import Part, group, part, setting
 from marl.core.specs import DISCRETE
-from marl.learners.base import Learner, Supports, UpdateResult
-from marl.learners.compiled_q import compiled_descent
+from marl.learners.base import Learner, Loss, Supports, UpdateResult
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
-from marl.learners.returns import Returns, ReturnSettings
+from marl.learners.returns import Returns, ReturnSettings, TDLoss, td_loss
 from marl.learners.targets import Targets, TargetSettings
-from marl.learners.td import TDLoss, td_loss
-from marl.learners.usual import is_just
 from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer, MixerContext
 from marl.ops.masked import masked_argmax, pick
-from marl.ops.second_core import Pair
 
 
 @dataclass(frozen=True)
@@ -37,66 +33,56 @@ class QSettings:
     replay: ReplaySettings = group(ReplaySettings)
 
 
-class QLearner(Learner):
+class QLearner(Learner[QSettings, ValueController]):
     """Minimises ``(Q_tot(τ, u) - y)²``, where y is the λ-return of the target networks' values
 
         V_t = Q_tot'(τ_t, argmax_u Q(τ_t, u))
 
     over the available actions. With no mixer, each agent has its own Q and y.
+    https://arxiv.org/abs/1803.11485
     """
 
     Settings: type = QSettings
-    mac: ValueController
 
     def __init__(self, settings: QSettings, controller: ValueController, *more: nn.Module) -> None:
         """``more`` are a subclass's own networks, to be trained in the same step."""
         super().__init__(settings, controller)
         self.mixer = settings.mixer.build(self.spec) if settings.mixer else None
-        self.returns = Returns(settings.returns, self.spec.n_agents)
+        self.returns = Returns(settings.returns, self.spec)
         self.targets = Targets(settings.targets)
         self.target_mac = self.targets.copy_of(self.mac)
         self.target_mixer = self.targets.copy_of(self.mixer)
         self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer, *more])
-        self._agents_at_once, self._mixers_at_once = Pair(), Pair()
 
     @classmethod
     def supports(cls, settings: QSettings) -> Supports:
         return Supports(ValueController, DISCRETE, individual_rewards=settings.mixer is None)
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
-        mask = batch.step_mask if self.mixer else batch.decision_mask
-        is_usual = is_just(QLearner, self, "action_loss", "taken", "descend")
-        if is_usual and (stepped := compiled_descent(self, batch, mask)):
-            td, grad_norm = stepped
-            return self._conclude({"loss": td.loss, **td.metrics}, grad_norm, td.priorities, clock)
-        td, extras = self.action_loss(batch, mask)
-        losses = {"loss": td.loss, **extras.losses}
-        return self.descend(losses, td.metrics | extras.metrics, td.priorities, clock)
+        return self.descend(*self.loss(batch), clock)
+
+    def loss(self, batch: EpisodeBatch) -> Loss:
+        td, extras = self.action_loss(batch, batch.step_mask if self.mixer else batch.decision_mask)
+        return Loss({"loss": td.loss, **extras.losses}, td.metrics | extras.metrics, td.priorities)
 
     def action_loss(self, batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, Extras]:
-        available = self.available(batch)
-        online, target = self._agents_at_once(
-            lambda: self.mac.unroll(batch), torch.no_grad()(lambda: self.target_mac.unroll(batch))
-        )
-        greedy = masked_argmax((online if self.settings.double_q else target).outputs, available)
-        q_taken, returns = self._mixers_at_once(
-            lambda: team_value(self.mixer, batch, online, self.taken(batch, greedy), available),
-            lambda: self._target_returns(batch, target, greedy, available),
-        )
-        td = td_loss(q_taken[:, :-1], self.returns.scaled(returns, mask), mask, batch)
-        return td, online.extras
+        """The TD loss over ``mask`` ``[B, T - 1, 1 or A]``, and what the networks add to it."""
+        settings, available = self.settings, self.available(batch)
+        online = self.mac.unroll(batch)
+        with torch.no_grad():
+            target = self.target_mac.unroll(batch)
+            greedy = masked_argmax((online if settings.double_q else target).outputs, available)
+            values = team_value(self.target_mixer, batch, target, greedy, available)
+            returns = self.returns.td_lambda(batch, values[:, 1:], self.lambdas(batch))
+        q_taken = team_value(self.mixer, batch, online, self.taken(batch, greedy), available)
+        y, huber_delta = self.returns.scaled(returns, mask), settings.returns.huber_delta
+        return td_loss(q_taken[:, :-1], y, mask, batch, huber_delta=huber_delta), online.extras
 
-    @torch.no_grad()
-    def _target_returns(
-        self, batch: EpisodeBatch, target: Unrolled, greedy: Tensor, available: Tensor
-    ) -> Tensor:
-        values = team_value(self.target_mixer, batch, target, greedy, available)
-        lambdas = self.settings.td_lambda
-        if self.mixer is None:
-            # An agent has no value of its own where it does not act, so there its return runs on:
-            # what the team earns after its death still counts for it.
-            lambdas = torch.where(batch.acts[:, 1:], lambdas, 1.0)
-        return self.returns.td_lambda(batch, values[:, 1:], lambdas)
+    def lambdas(self, batch: EpisodeBatch) -> Tensor | float:
+        """Without a mixer, an agent has no value where it does not act, so its return runs on:
+        what the team earns after its death still counts for it."""
+        td_lambda = self.settings.td_lambda
+        return td_lambda if self.mixer else torch.where(batch.acts[:, 1:], td_lambda, 1.0)
 
     def available(self, batch: EpisodeBatch) -> Tensor:
         """``[B, T, A, U]`` bool: the actions that a greedy choice may take."""
@@ -110,16 +96,13 @@ class QLearner(Learner):
         self,
         losses: dict[str, Tensor],
         metrics: dict[str, Tensor],
-        priorities: Tensor,
+        priorities: Tensor | None,
         clock: Clock,
     ) -> UpdateResult:
-        return self._conclude(losses | metrics, self.optimiser.step(losses), priorities, clock)
-
-    def _conclude(
-        self, metrics: dict[str, Tensor], grad_norm: Tensor, priorities: Tensor, clock: Clock
-    ) -> UpdateResult:
+        """One step down the sum of ``losses``, which the target networks then follow."""
+        grad_norm = self.optimiser.step(losses)
         self.targets.follow(clock.updates + 1)
-        return UpdateResult({**metrics, "grad_norm": grad_norm}, priorities)
+        return UpdateResult({**losses, **metrics, "grad_norm": grad_norm}, priorities)
 
 
 def team_value(

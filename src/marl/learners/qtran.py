@@ -1,4 +1,4 @@
-"""QTRAN-base (Son et al., 2019)."""
+"""QTRAN-base (Son et al., 2019). https://arxiv.org/abs/1905.05408"""
 
 from dataclasses import dataclass
 
@@ -7,11 +7,10 @@ import torch
 from marl.controllers.value import ValueController
 from marl.core.batch import EpisodeBatch
 from marl.core.catalog import MIXERS
-from marl.core.clock import Clock
 from marl.core.settings import Part, group, part, setting
-from marl.learners.base import UpdateResult
+from marl.learners.base import Loss
 from marl.learners.q_learner import QLearner, QSettings, team_value
-from marl.learners.td import td_loss
+from marl.learners.returns import td_loss
 from marl.nets.critics.qtran import JointValues
 from marl.nets.encoders import EncoderSettings
 from marl.nets.mixers.base import Mixer
@@ -35,6 +34,7 @@ class QTranLearner(QLearner):
     """
 
     Settings = QTranSettings
+    settings: QTranSettings
 
     def __init__(self, settings: QTranSettings, controller: ValueController) -> None:
         sizes = controller.agent.n_features, settings.joint_embed_dim
@@ -42,7 +42,7 @@ class QTranLearner(QLearner):
         super().__init__(settings, controller, self.joint)
         self.target_joint = self.targets.copy_of(self.joint)
 
-    def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+    def loss(self, batch: EpisodeBatch) -> Loss:
         settings, mask = self.settings, batch.step_mask
         online, available = self.mac.unroll(batch), self.available(batch)
         greedy = masked_argmax(online.outputs, available)
@@ -59,7 +59,8 @@ class QTranLearner(QLearner):
         sum_greedy = team_value(self.mixer, batch, online, greedy, available)[:, :-1] + v
         sum_taken = team_value(self.mixer, batch, online, taken, available)[:, :-1] + v
 
-        td = td_loss(q_taken, self.returns.scaled(returns, mask), mask, batch)
+        y = self.returns.scaled(returns, mask)
+        td = td_loss(q_taken, y, mask, batch, huber_delta=settings.returns.huber_delta)
         optimal = td_loss(sum_greedy, q_greedy, mask, batch)
         other = td_loss(sum_taken, q_taken, mask, batch, emphasis=sum_taken < q_taken)
         losses = {
@@ -68,4 +69,4 @@ class QTranLearner(QLearner):
             "nopt_loss": settings.nopt_min_loss * other.loss,
             **online.extras.losses,
         }
-        return self.descend(losses, td.metrics | online.extras.metrics, td.priorities, clock)
+        return Loss(losses, td.metrics | online.extras.metrics, td.priorities)

@@ -11,10 +11,10 @@ from marl.core.catalog import MIXERS
 from marl.core.clock import Clock
 from marl.core.settings import Part, part, setting
 from marl.core.specs import DISCRETE, ActionSpec
-from marl.learners.base import Supports, UpdateResult
+from marl.learners.base import Loss, Supports, UpdateResult
 from marl.learners.optimiser import Optimiser
 from marl.learners.q_learner import QLearner, QSettings, team_value
-from marl.learners.td import TDLoss, td_loss
+from marl.learners.returns import TDLoss, td_loss
 from marl.nets.mixers.base import Mixer
 from marl.nets.roles import EffectModel
 from marl.ops.masked import masked_argmax, masked_mean
@@ -37,9 +37,11 @@ class RodeLearner(QLearner):
 
     Once they are clustered, the loss is the sum of two double-Q losses: one for the action at
     each step, within the stored role, and one for the role at the start of each interval.
+    https://arxiv.org/abs/2010.01523
     """
 
     Settings = RodeSettings
+    settings: RodeSettings
     mac: RoleController
     target_mac: RoleController
 
@@ -59,8 +61,17 @@ class RodeLearner(QLearner):
         return Supports(RoleController, DISCRETE, individual_rewards=False)
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
-        if not self.mac.roles.formed:
-            return self._learn_effects(batch, clock)
+        if self.mac.roles.formed:
+            return super().update(batch, clock)
+        losses = self.effects_loss(batch).terms
+        self.effects_optimiser.step(losses)
+        if clock.t_env < self.settings.role_action_spaces_update_start:
+            return UpdateResult(losses)
+        self.mac.roles.form(self.effects, clock.t_env)
+        self.target_mac.roles.load_state_dict(self.mac.roles.state_dict())
+        return UpdateResult(losses, clear_buffer=True, notes=self.mac.roles.describe())
+
+    def loss(self, batch: EpisodeBatch) -> Loss:
         # Episodes that were open when the roles were formed begin with steps that have none.
         mask = batch.step_mask & (batch["roles"][:, :-1, 0] != NO_ROLE)
         actions, extras = self.action_loss(batch, mask)
@@ -69,7 +80,7 @@ class RodeLearner(QLearner):
         metrics = (
             actions.metrics | extras.metrics | {f"role_{k}": v for k, v in roles.metrics.items()}
         )
-        return self.descend(losses, metrics, actions.priorities, clock)
+        return Loss(losses, metrics, actions.priorities)
 
     def start_from_loaded_weights(self) -> None:
         self.mac.roles.formed_at.clamp_(max=0)  # exploration counts from there, on a new clock
@@ -90,11 +101,12 @@ class RodeLearner(QLearner):
         lambdas = torch.where(batch["roles_chosen"][:, 1:], self.settings.td_lambda, 1.0)
         returns = self.returns.td_lambda(batch, values[:, 1:], lambdas)
         q_taken = team_value(self.role_mixer, batch, online, self.mac.stored_roles(batch), in_use)
-        td = td_loss(q_taken[:, :-1], self.returns.scaled(returns, mask), mask, batch)
+        y, huber_delta = self.returns.scaled(returns, mask), self.settings.returns.huber_delta
+        td = td_loss(q_taken[:, :-1], y, mask, batch, huber_delta=huber_delta)
         extra = {f"role_{name}": loss for name, loss in online.extras.losses.items()}
         return td, {"role_loss": td.loss, **extra}
 
-    def _learn_effects(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+    def effects_loss(self, batch: EpisodeBatch) -> Loss:
         with torch.no_grad():
             observations = self.mac.encoder(batch)
         actions, mask = self.mac.joint.index(batch["actions"]), batch.decision_mask
@@ -105,10 +117,4 @@ class RodeLearner(QLearner):
             "effect_reward_loss": REWARD_WEIGHT
             * masked_mean((reward - self.returns.rewards(batch)).square(), mask),
         }
-        self.effects_optimiser.step(losses)
-        if clock.t_env < self.settings.role_action_spaces_update_start:
-            return UpdateResult(losses)
-
-        self.mac.roles.form(self.effects, clock.t_env)
-        self.target_mac.roles.load_state_dict(self.mac.roles.state_dict())
-        return UpdateResult(losses, clear_buffer=True, notes=self.mac.roles.describe())
+        return Loss(losses, {})

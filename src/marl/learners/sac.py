@@ -11,7 +11,7 @@ from marl.controllers.stochastic import StochasticController
 from marl.core.batch import EpisodeBatch
 from marl.core.settings import setting
 from marl.learners.base import Supports
-from marl.learners.ddpg import DDPGLearner, DDPGSettings
+from marl.learners.ddpg import DDPGLearner, DDPGSettings, Draw
 from marl.learners.optimiser import Optimiser
 from marl.ops.distributions import ActionDistribution
 from marl.ops.masked import masked_mean
@@ -31,10 +31,11 @@ class SACLearner(DDPGLearner):
     """DDPG on the soft value ``Q(s, u) + α H(π)`` with u ~ π, and no target policy.
 
     α descends ``log α (H - target)``. The target is -1 for each continuous part, and for each
-    branch a share of the log of the number of available actions.
+    branch a share of the log of the number of available actions. https://arxiv.org/abs/1812.05905
     """
 
     Settings = SACSettings
+    settings: SACSettings
 
     def __init__(self, settings: SACSettings, controller: PolicyController) -> None:
         super().__init__(settings, controller)
@@ -43,7 +44,6 @@ class SACLearner(DDPGLearner):
         self.temperature_optimiser = Optimiser(
             replace(settings.optimiser, weight_decay=0.0), [self.temperature]
         )
-        self._entropy = torch.zeros(())  # [B, T, A], of the latest draw
 
     @classmethod
     def supports(cls, settings: DDPGSettings) -> Supports:
@@ -52,22 +52,19 @@ class SACLearner(DDPGLearner):
     def make_target_policy(self) -> PolicyController:
         return self.mac
 
-    def draw(self, policy: ActionDistribution, acts: Tensor) -> tuple[Tensor, Tensor | float]:
+    def draw(self, policy: ActionDistribution, acts: Tensor) -> Draw:
         actions, entropy = policy.relaxed_sample()
-        self._entropy = entropy.detach()
         bonus = self.temperature["log_alpha"].detach().exp() * entropy * acts
-        return actions * acts[..., None], bonus.sum(-1, True) if self.settings.mixer else bonus
+        bonus = bonus.sum(-1, True) if self.settings.mixer else bonus
+        return Draw(actions * acts[..., None], bonus, entropy)
 
     def train_policy(self, batch: EpisodeBatch) -> dict[str, Tensor]:
-        metrics, mask = super().train_policy(batch), batch.decision_mask
-        log_alpha, entropy = (
-            self.temperature["log_alpha"],
-            masked_mean(self._entropy, mask),
-        )
+        metrics, log_alpha = super().train_policy(batch), self.temperature["log_alpha"]
         if self.settings.learn_temperature:
-            surplus = entropy - masked_mean(self._target_entropy(batch)[:, :-1], mask)
+            target = masked_mean(self._target_entropy(batch)[:, :-1], batch.decision_mask)
+            surplus = metrics["entropy"] - target
             self.temperature_optimiser.step({"temperature_loss": log_alpha * surplus})
-        return metrics | {"entropy": entropy, "temperature": log_alpha.detach().exp()}
+        return metrics | {"temperature": log_alpha.detach().exp()}
 
     def _target_entropy(self, batch: EpisodeBatch) -> Tensor:
         """``[B, T, A]``."""

@@ -30,7 +30,7 @@ class TargetSettings:
             )
 
 
-def twin_of(network: M) -> M:
+def independent_copy(network: M) -> M:
     """A copy with weights of its own, which shares the normalisers."""
     modules = () if network is None else network.modules()
     return copy.deepcopy(network, {id(m): m for m in modules if isinstance(m, Observer)})
@@ -48,12 +48,12 @@ class Targets:
     def copy_of(self, network: M) -> M:
         if network is None:
             return network
-        frozen = twin_of(network)
+        frozen = independent_copy(network)
         self._sources += network.parameters()
         self._copies += frozen.requires_grad_(False).parameters()
-        for source, twin in zip(network.modules(), frozen.modules(), strict=True):
-            if source is not twin:
-                self._buffers += [(source, twin, n) for n, _ in source.named_buffers(recurse=False)]
+        for source, own in zip(network.modules(), frozen.modules(), strict=True):
+            if source is not own:
+                self._buffers += [(source, own, n) for n, _ in source.named_buffers(recurse=False)]
         return frozen
 
     def follow(self, n_updates: int) -> None:
@@ -66,7 +66,7 @@ class Targets:
     @torch.no_grad()
     def move(self, tau: float) -> None:
         """``target += tau (source - target)``. Buffers, such as batch norm's, are copied."""
-        for source, twin, name in self._buffers:
-            twin.get_buffer(name).copy_(source.get_buffer(name))
+        for source, own, name in self._buffers:
+            own.get_buffer(name).copy_(source.get_buffer(name))
         if self._copies:
             torch._foreach_lerp_(self._copies, self._sources, tau)

@@ -1,4 +1,4 @@
-"""Weighted QMIX (Rashid et al., 2020)."""
+"""Weighted QMIX (Rashid et al., 2020). https://arxiv.org/abs/2006.10800"""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -8,12 +8,11 @@ import torch
 from marl.controllers.value import ValueController
 from marl.core.batch import EpisodeBatch
 from marl.core.catalog import MIXERS
-from marl.core.clock import Clock
 from marl.core.settings import Part, group, part, setting
-from marl.learners.base import UpdateResult
+from marl.learners.base import Loss
 from marl.learners.q_learner import QLearner, QSettings, team_value
-from marl.learners.targets import twin_of
-from marl.learners.td import td_loss
+from marl.learners.returns import td_loss
+from marl.learners.targets import independent_copy
 from marl.nets.encoders import EncoderSettings
 from marl.nets.mixers.base import Mixer
 from marl.nets.mixers.unrestricted import UnrestrictedMixer
@@ -44,16 +43,17 @@ class WeightedQLearner(QLearner):
     """
 
     Settings = WeightedSettings
+    settings: WeightedSettings
 
     def __init__(self, settings: WeightedSettings, controller: ValueController) -> None:
         width = settings.central_mixing_embed_dim
-        self.central_mac = twin_of(controller)
+        self.central_mac = independent_copy(controller)
         self.central_mixer = UnrestrictedMixer(settings.encoder, controller.spec, width)
         super().__init__(settings, controller, self.central_mac, self.central_mixer)
         self.target_central_mac = self.targets.copy_of(self.central_mac)
         self.target_central_mixer = self.targets.copy_of(self.central_mixer)
 
-    def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+    def loss(self, batch: EpisodeBatch) -> Loss:
         online, available, mask = self.mac.unroll(batch), self.available(batch), batch.step_mask
         with torch.no_grad():
             chooser = online if self.settings.double_q else self.target_mac.unroll(batch)
@@ -74,8 +74,10 @@ class WeightedQLearner(QLearner):
             counts_fully = (y > values[:, :-1]) | is_greedy[:, :-1]
         weights = torch.where(counts_fully, 1.0, self.settings.weighting_alpha)
 
-        td, central_td = td_loss(q_tot, y, mask, batch, weights), td_loss(q_star, y, mask, batch)
+        huber_delta = self.settings.returns.huber_delta
+        td = td_loss(q_tot, y, mask, batch, weights, huber_delta)
+        central_td = td_loss(q_star, y, mask, batch, huber_delta=huber_delta)
         losses = {"loss": td.loss, "central_loss": central_td.loss, **online.extras.losses}
         losses |= {f"central_{name}": loss for name, loss in central.extras.losses.items()}
         metrics = td.metrics | online.extras.metrics | {"weight_mean": masked_mean(weights, mask)}
-        return self.descend(losses, metrics, central_td.priorities, clock)
+        return Loss(losses, metrics, central_td.priorities)

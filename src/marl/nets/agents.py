@@ -8,9 +8,7 @@ from torch import Tensor, nn
 
 from marl.core.settings import setting
 from marl.nets.extras import Extras
-from marl.nets.layers import GRU, Linear, is_hooked, linear_layers, weights_of
-from marl.ops.agent_passes import FeedForwardPass, RecurrentPass
-from marl.ops.passes import kernels_serve, run_pass
+from marl.nets.layers import GRU, Linear, initialise_orthogonally
 
 
 class AgentSizes(NamedTuple):
@@ -47,6 +45,10 @@ class Agent(nn.Module, ABC):
 class RNNSettings:
     hidden_dim: int = setting(64, "Width of the hidden layers.", at_least=1, at_most=16_384)
     use_rnn: bool = setting(True, "Give the agents a GRU; if False they are feed-forward.")
+    agent_layers: int = setting(2, "Hidden layers, counting the GRU.", at_least=2, at_most=64)
+    layer_norm: bool = setting(False, "Put a LayerNorm after each hidden layer.")
+    orthogonal_init: bool = setting(False, "Start from orthogonal weights and zero biases.")
+    output_gain: float = setting(0.01, "With those, the gain of an agent's last layer.", above=0)
 
 
 class RNNAgent(Agent):
@@ -56,35 +58,24 @@ class RNNAgent(Agent):
 
     def __init__(self, settings: RNNSettings, sizes: AgentSizes) -> None:
         super().__init__()
-        width = self.n_features = settings.hidden_dim
-        self.n_memory = width if settings.use_rnn else 0
-        self.fc1 = Linear(sizes.n_inputs, width, sizes.copies)
-        self.rnn = (GRU if settings.use_rnn else Linear)(width, width, sizes.copies)
-        self.fc2 = Linear(width, sizes.n_outputs, sizes.copies)
+        width, copies = settings.hidden_dim, sizes.copies
+        self.n_features, self.n_memory = width, width if settings.use_rnn else 0
+
+        def norm() -> list[nn.Module]:  # agents that share nothing must not share its weights
+            return [nn.LayerNorm(width, elementwise_affine=copies == 1)] * settings.layer_norm
+
+        first = [Linear(sizes.n_inputs, width, copies), *norm()]
+        for _ in range(settings.agent_layers - 2):
+            first += [nn.ReLU(), Linear(width, width, copies), *norm()]
+        self.fc1 = _in_turn(first)
+        self.rnn = (GRU if settings.use_rnn else Linear)(width, width, copies)
+        self.fc2 = _in_turn([*norm(), Linear(width, sizes.n_outputs, copies)])
+        if settings.orthogonal_init:
+            initialise_orthogonally(self, settings.output_gain)
 
     def forward(self, x: Tensor, memory: Tensor, context: AgentContext) -> AgentOutput:
-        layers = self.usual_layers() if kernels_serve(x) else None
-        if not layers or self.fc1.copies > 1 or x.dim() != 4 or not x.numel():
-            features, memory = self.think(x, memory, context.acts)
-            return AgentOutput(self.fc2(features), features, memory)
-        # Rows at which nobody is alive are skipped, and their outputs are zero.
-        real = context.alive.any(-1, keepdim=True).expand_as(context.acts)
-        if not self.n_memory:
-            outputs, features = run_pass(FeedForwardPass, (x, real), weights_of(layers))
-            return AgentOutput(outputs, features, memory)
-        inputs = (x, real, memory, context.acts)
-        outputs, features = run_pass(RecurrentPass, inputs, weights_of(layers))
-        return AgentOutput(outputs, features, features[:, -1])
-
-    def usual_layers(self) -> list[nn.Module] | None:
-        """All its layers, unless a subclass or a hook has made it more than kernels compute."""
-        core = [self.rnn] if type(self.rnn) is GRU else linear_layers(self.rnn)
-        ends = linear_layers(self.fc1, self.fc2)
-        if not (core and ends) or is_hooked(self.rnn) or type(self).think is not RNNAgent.think:
-            return None
-        layers = [ends[0], *core, *ends[1:]]
-        alike = all(layer.copies == ends[0].copies for layer in layers)
-        return layers if alike and ends[0] is self.fc1 and core[0] is self.rnn else None
+        features, memory = self.think(x, memory, context.acts)
+        return AgentOutput(self.fc2(features), features, memory)
 
     def think(self, x: Tensor, memory: Tensor, acts: Tensor) -> tuple[Tensor, Tensor]:
         """The features, and the memory after the last row."""
@@ -95,17 +86,6 @@ class RNNAgent(Agent):
         return features, features[:, -1]
 
 
-def usual_layers(agent: Agent) -> list[nn.Module] | None:
-    """The layers of an agent that a kernel may stand in for without calling it at all."""
-    if not isinstance(agent, RNNAgent) or type(agent).forward is not RNNAgent.forward:
-        return None
-    return None if is_hooked(agent) else agent.usual_layers()
-
-
-def shared_weights(agent: Agent) -> list[Tensor] | None:
-    """Those layers' weights, if the team shares them and they lie where ``agent_forward`` runs."""
-    layers = usual_layers(agent)
-    if not layers or layers[0].copies != 1:
-        return None
-    weights = weights_of(layers)
-    return weights if kernels_serve(weights[0]) else None
+def _in_turn(layers: list[nn.Module]) -> nn.Module:
+    """A layer by itself keeps the names that PyMARL gives its weights."""
+    return nn.Sequential(*layers) if len(layers) > 1 else layers[0]

@@ -13,10 +13,9 @@ from marl.core.specs import EnvSpec, Sensor
 from marl.nets.layers import mlp
 from marl.nets.moments import Observer, RunningMoments, steps_of
 from marl.ops.masked import masked_logits
-from marl.ops.patches import WIDTH, patch_features
 
 STANDARD_LIMIT = 10.0  # deviations; a feature that has never varied must not explode when it does
-PATCHES_A_SIDE = 5
+PATCHES_A_SIDE, PATCH_FEATURES = 5, 16
 
 
 class Fields(Protocol):
@@ -82,18 +81,26 @@ class PatchEncoder(nn.Module):
     def __init__(self, sensor: Sensor, size: int) -> None:
         super().__init__()
         height, width, channels = sensor.shape
-        side, self._of_bytes = -(-max(height, width) // PATCHES_A_SIDE), sensor.dtype == "uint8"
-        self.weight = nn.Parameter(torch.empty(WIDTH, channels, side, side))
-        self.bias = nn.Parameter(torch.zeros(WIDTH))
-        self.head = nn.Linear(-(-height // side) * -(-width // side) * WIDTH, size)
+        side = -(-max(height, width) // PATCHES_A_SIDE)
+        self.full_scale = 255 if sensor.dtype == "uint8" else 1
+        self.weight = nn.Parameter(torch.empty(PATCH_FEATURES, channels, side, side))
+        self.bias = nn.Parameter(torch.zeros(PATCH_FEATURES))
+        self.head = nn.Linear(-(-height // side) * -(-width // side) * PATCH_FEATURES, size)
         # Small, so that what is learned of rare cells soon outweighs what the common ones add.
         nn.init.normal_(self.weight, std=0.3 * self.weight[0].numel() ** -0.5)
         nn.init.kaiming_normal_(self.head.weight, nonlinearity="relu")
 
     def forward(self, x: Tensor) -> Tensor:
-        if self._of_bytes and x.is_floating_point():  # as in an exported model
-            x = x / 255
-        return self.head(patch_features(x, self.weight, self.bias)).relu()
+        return self.head(self.patch_features(x)).relu()
+
+    def patch_features(self, images: Tensor) -> Tensor:
+        """``relu(W patch + b)``, patch after patch. Zeros fill the last row and column of them."""
+        side, (height, width) = int(self.weight.shape[-1]), map(int, images.shape[-3:-1])
+        planes = images.flatten(0, -4).permute(0, 3, 1, 2).to(self.weight.dtype) / self.full_scale
+        if height % side or width % side:
+            planes = nn.functional.pad(planes, (0, -width % side, 0, -height % side))
+        features = nn.functional.conv2d(planes, self.weight, self.bias, stride=side).relu()
+        return features.permute(0, 2, 3, 1).flatten(1).unflatten(0, images.shape[:-3])
 
 
 class EntityEncoder(nn.Module):
@@ -133,7 +140,6 @@ class Encoder(nn.Module):
         self.names = [sensor.name for sensor in sensors]
         self.parts = nn.ModuleList(self._part(settings, sensor, copies) for sensor in sensors)
         self.size = sum(s.shape[0] if s.kind == "vector" else settings.encoder_dim for s in sensors)
-        self.only_joins = all(isinstance(part, nn.Identity) for part in self.parts)
         patches = settings.image_encoder == "patches"
         self._as_bytes = {sensor.name for sensor in sensors if patches and sensor.kind == "image"}
 

@@ -5,17 +5,22 @@ The agents are the second to last axis. Shared layers keep torch's own names and
 
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-
-from marl.ops.gru import GRUWeights, gru
 
 
 def _uniform(copies: int, shape: tuple[int, ...], fan_in: int) -> nn.Parameter:
     bound = max(fan_in, 1) ** -0.5
     return nn.Parameter(torch.empty((copies,) * (copies > 1) + shape).uniform_(-bound, bound))
+
+
+def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    if weight.dim() == 2:
+        return nn.functional.linear(x, weight, bias)
+    by_agent = x.reshape(-1, *x.shape[-2:]).transpose(0, 1)
+    out = torch.baddbmm(bias[:, None], by_agent, weight.mT)
+    return out.transpose(0, 1).reshape(*x.shape[:-1], -1)
 
 
 class Linear(nn.Module):
@@ -28,15 +33,15 @@ class Linear(nn.Module):
         self.bias = _uniform(copies, (n_outputs,), n_inputs)
 
     def forward(self, x: Tensor) -> Tensor:
-        if self.copies == 1:
-            return nn.functional.linear(x, self.weight, self.bias)
-        by_agent = x.reshape(-1, *x.shape[-2:]).transpose(0, 1)
-        out = torch.baddbmm(self.bias[:, None], by_agent, self.weight.mT)
-        return out.transpose(0, 1).reshape(*x.shape[:-1], -1)
+        return _affine(x, self.weight, self.bias)
 
 
 class GRU(nn.Module):
-    """A GRU cell's weights, applied to whole sequences. See ``marl.ops.gru.gru``."""
+    """A GRU cell, applied to whole sequences:
+
+    r = σ(W_ir x + b_ir + W_hr h + b_hr)        z = σ(W_iz x + b_iz + W_hz h + b_hz)
+    n = tanh(W_in x + b_in + r (W_hn h + b_hn))      h' = (1 - z) n + z h
+    """
 
     def __init__(self, n_inputs: int, size: int, copies: int = 1) -> None:
         super().__init__()
@@ -47,10 +52,22 @@ class GRU(nn.Module):
         self.bias_hh = _uniform(copies, (3 * size,), size)
 
     def forward(self, x: Tensor, h0: Tensor, advance: Tensor) -> Tensor:
-        weights = (self.weight_ih, self.weight_hh, self.bias_ih, self.bias_hh)
-        return gru(
-            x, h0, advance, GRUWeights(*(w if self.copies > 1 else w[None] for w in weights))
-        )
+        """The state after each row: ``[B, T, A, F]`` and ``[B, A, H]`` to ``[B, T, A, H]``.
+
+        Where ``advance`` ``[B, T, A]`` is False the state stays as it was.
+        """
+        h, states = h0, []
+        for t, row in enumerate(x.unbind(1)):
+            x_r, x_z, x_n = self._gates(row, self.weight_ih, self.bias_ih)
+            h_r, h_z, h_n = self._gates(h, self.weight_hh, self.bias_hh)
+            r, z = torch.sigmoid(x_r + h_r), torch.sigmoid(x_z + h_z)
+            h = torch.where(advance[:, t, :, None], (1 - z) * torch.tanh(x_n + r * h_n) + z * h, h)
+            states.append(h)
+        return torch.stack(states, 1)
+
+    def _gates(self, x: Tensor, weight: Tensor, bias: Tensor) -> list[Tensor]:
+        size, all_three = int(bias.shape[-1]) // 3, _affine(x, weight, bias)
+        return [all_three[:, :, start : start + size] for start in (0, size, 2 * size)]
 
 
 def mlp(sizes: Sequence[int], copies: int = 1) -> nn.Sequential:
@@ -61,27 +78,12 @@ def mlp(sizes: Sequence[int], copies: int = 1) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def linear_layers(*nets: nn.Module) -> list[Linear] | None:
-    """The layers of ``nets``, if each is a ``Linear`` or an ``mlp`` that a kernel can stand in for.
-
-    None if one computes anything else, or has a hook, which a kernel would not call.
-    """
-    layers = []
-    for net in nets:
-        modules: list[Any] = list(net) if type(net) is nn.Sequential else [net]
-        usual = [Linear, nn.ReLU] * (len(modules) // 2) + [Linear]
-        if [type(m) for m in modules] != usual or any(map(is_hooked, (net, *modules))):
-            return None
-        layers += modules[::2]
-    return layers
-
-
-def is_hooked(module: nn.Module) -> bool:
-    """Or has had its ``forward`` replaced."""
-    own = vars(module)
-    forward = own["_forward_hooks"] or own["_forward_pre_hooks"] or "forward" in own
-    return bool(forward or own["_backward_hooks"] or own["_backward_pre_hooks"])
-
-
-def weights_of(layers: Sequence[nn.Module]) -> list[Any]:
-    return [weight for layer in layers for weight in layer._parameters.values()]
+@torch.no_grad()
+def initialise_orthogonally(network: nn.Module, output_gain: float) -> None:
+    """Zero biases, and orthogonal weights: with a gain of √2 before a ReLU, and 1 in a GRU."""
+    *hidden, last = (m for m in network.modules() if isinstance(m, Linear | GRU))
+    gains = [1 if isinstance(layer, GRU) else 2**0.5 for layer in hidden] + [output_gain]
+    for layer, gain in zip([*hidden, last], gains, strict=True):
+        for name, parameter in layer.named_parameters():
+            for own in parameter if layer.copies > 1 else [parameter]:
+                nn.init.orthogonal_(own, gain) if "weight" in name else own.zero_()

@@ -1,16 +1,13 @@
 """A policy's distribution over branched, continuous and mixed actions."""
 
 import math
-from typing import TypeVar, cast
+from typing import cast
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
 from marl.ops.masked import masked_logits, pick
-
-Array = TypeVar("Array", Tensor, np.ndarray)
 
 _LOG_SQRT_TAU = 0.5 * math.log(2 * math.pi)
 
@@ -65,7 +62,7 @@ class ActionDistribution:
         return sum(-(log_p.exp() * log_p).sum(-1) for log_p in self.log_probs)
 
 
-def normal_log_prob(deviations: Array, log_std: Array) -> Array:
+def normal_log_prob(deviations: Tensor, log_std: Tensor) -> Tensor:
     """``[..., size]`` to ``[...]``, where ``deviations`` is ``(x - mean) / std``."""
     return -(0.5 * deviations**2 + log_std + _LOG_SQRT_TAU).sum(-1)
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from marl.controllers.base import Controller
 from marl.core.collection import Collected, Demand
@@ -39,6 +39,7 @@ class RunnerContext:
     load_policy: Callable[[Path], RowPolicy] | None = None
     spectators: Sequence[Spectator] = ()  # of the environments in this process
     mac: Part[Any] | None = None  # for runners that build acting copies elsewhere; final at attach
+    backend: Literal["auto", "torch"] = "auto"  # of those copies
 
 
 class Runner(ABC):

@@ -69,7 +69,7 @@ def to_onnx(model: UnityModel) -> bytes:
     if strangers := sorted({node.op_type for node in traced.graph.node} - UNITY_OPERATORS):
         raise ExportError(
             f"The network needs operators that Unity can't run: {', '.join(strangers)}. "
-            "For a recurrent layer, use marl.nets.layers.GRU."
+            "For a recurrent layer, use marl.GRU."
         )
     if not _agrees(traced, model):
         raise ExportError(

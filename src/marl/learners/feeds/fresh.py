@@ -44,6 +44,8 @@ class FreshFeed(Feed):
     whether it ``continues`` that slot's last fragment, in this batch or the one before.
     """
 
+    Settings: type = RolloutSettings
+
     def __init__(self, settings: RolloutSettings, context: FeedContext) -> None:
         self.settings, self.learner, self.device = settings, context.learner, context.device
         self._context = context

@@ -72,6 +72,8 @@ class ReplaySettings:
 
 
 class ReplayFeed(Feed):
+    Settings: type = ReplaySettings
+
     def __init__(self, settings: ReplaySettings, context: FeedContext) -> None:
         self.settings, self.learner, self.device = settings, context.learner, context.device
         self._context, layout = context, context.layout

@@ -21,6 +21,13 @@ from marl.nets.encoders import StateEncoder
 @dataclass(frozen=True)
 class StateValueSettings(CriticSettings):
     critic_use_rnn: bool = setting(False, "Give the critic a GRU.")
+    critic_layers: int = setting(2, "Its hidden layers, counting the GRU.", at_least=2, at_most=64)
+    layer_norm: bool = setting(False, "Put a LayerNorm after each hidden layer.")
+    orthogonal_init: bool = setting(False, "Start from orthogonal weights and zero biases.")
+
+    def as_an_agent(self) -> RNNSettings:
+        sizes = self.critic_hidden_dim, self.critic_use_rnn, self.critic_layers
+        return RNNSettings(*sizes, self.layer_norm, self.orthogonal_init, output_gain=1.0)
 
 
 @dataclass(frozen=True)
@@ -34,9 +41,7 @@ class StateValue(ValueCritic):
     def __init__(self, settings: StateValueSettings, inputs: nn.Module, sizes: AgentSizes) -> None:
         super().__init__()
         self.inputs, self.n_values = inputs, sizes.n_agents
-        self.body = RNNAgent(
-            RNNSettings(settings.critic_hidden_dim, settings.critic_use_rnn), sizes
-        )
+        self.body = RNNAgent(settings.as_an_agent(), sizes)
         self.memory_shape = (self.n_values, self.body.n_memory) if self.body.n_memory else None
 
     def forward(self, batch: EpisodeBatch, context: CriticContext) -> Assessment:

@@ -1,4 +1,4 @@
-"""QMIX (Rashid et al., 2018)."""
+"""QMIX (Rashid et al., 2018). https://arxiv.org/abs/1803.11485"""
 
 from dataclasses import dataclass
 
@@ -7,10 +7,8 @@ from torch import Tensor, nn
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.nets.encoders import EncoderSettings, StateEncoder
-from marl.nets.layers import Linear, linear_layers, mlp, weights_of
+from marl.nets.layers import Linear, mlp
 from marl.nets.mixers.base import Mixer, MixerContext
-from marl.ops.passes import kernels_serve, run_pass
-from marl.ops.qmix_pass import QMixPass
 
 
 @dataclass(frozen=True)
@@ -35,20 +33,9 @@ class QMixer(Mixer):
         self.hyper_w_final = mlp([size, *hidden, width])
         self.hyper_b_1 = Linear(size, width)
         self.V = mlp([size, width, 1])
-        self._depths = [settings.hypernet_layers] * 2 + [1, 2]
 
     def forward(self, utilities: Tensor, context: MixerContext) -> Tensor:
         state = self.state(context.batch)
-        if kernels_serve(utilities) and (weights := self.usual_weights()):
-            return run_pass(QMixPass, (utilities, state, context.batch["filled"]), weights)[0]
         w1 = self.hyper_w_1(state).abs().unflatten(-1, (utilities.shape[-1], -1))
         hidden = nn.functional.elu((utilities[..., None] * w1).sum(-2) + self.hyper_b_1(state))
         return (hidden * self.hyper_w_final(state).abs()).sum(-1, keepdim=True) + self.V(state)
-
-    def usual_weights(self) -> list[Tensor] | None:
-        """As ``QMixPass`` takes them, unless a hypernetwork has been changed or hooked."""
-        nets = self.hyper_w_1, self.hyper_w_final, self.hyper_b_1, self.V
-        layers = [linear_layers(net) or [] for net in nets]
-        if [len(own) for own in layers] != self._depths:
-            return None
-        return [weight for own in layers for weight in weights_of(own)]

@@ -1,4 +1,4 @@
-"""Value-decomposition networks (Sunehag et al., 2017)."""
+"""Value-decomposition networks (Sunehag et al., 2017). https://arxiv.org/abs/1706.05296"""
 
 from torch import Tensor
 

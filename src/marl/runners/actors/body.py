@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from marl.controllers.base import Situation
+from marl.core.backend import accelerate
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.errors import EnvError
@@ -59,7 +60,8 @@ class ActorBody:
         self._env = self._opened.enter_context(make_env(run.env, context))
         if self._env.spec != plan.spec:
             raise EnvError(f"The learner has {plan.spec}, but this actor has {self._env.spec}.")
-        self._controller = plan.mac.build(plan.spec)
+        self._controller = plan.mac.build(plan.spec).eval()
+        accelerate(self._controller, run.backend)
         watchdog = Watchdog(plan.spec.actions, plan.longest_episode)
         self._rollout = Rollout(self._env, self._controller, plan.rewards, watchdog=watchdog)
         self._seeds = EpisodeSeeds(seed)

@@ -6,41 +6,19 @@ from typing import Any
 
 import numba
 import numpy as np
-import torch
 from llvmlite import ir
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numba.extending import intrinsic
-from torch import Tensor, nn
 
+from marl.accel.cpu.gru_kernel import F32, FAST
+from marl.accel.cpu.passes import Gradients, Pass
 from marl.core.compiled import compiled
-from marl.ops.gru_kernel import F32, FAST
-from marl.ops.passes import Gradients, Pass, kernels_serve, run_pass
 
 WIDTH = 16  # features of a patch: one vector register, or two
 _inlined: Any = intrinsic  # whose first parameter is numba's, and not the callers'
 
 
-def patch_features(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    """``relu(W patch + b)``: ``[..., H, W, C]`` to ``[..., rows × columns × WIDTH]``.
-
-    ``weight`` is ``[WIDTH, C, side, side]``. Bytes stand for 0 to 1. Zeros fill the last patches.
-    """
-    if images.dtype == torch.uint8 and images.dim() > 4 and kernels_serve(weight):
-        return run_pass(_PatchPass, (images,), (weight, bias))[0]
-    return plain_patch_features(images, weight, bias)
-
-
-def plain_patch_features(images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-    side, (height, width) = int(weight.shape[-1]), map(int, images.shape[-3:-1])
-    planes = images.flatten(0, -4).permute(0, 3, 1, 2)
-    planes = planes.to(weight.dtype) / 255 if images.dtype == torch.uint8 else planes
-    if height % side or width % side:
-        planes = nn.functional.pad(planes, (0, -width % side, 0, -height % side))
-    features = nn.functional.conv2d(planes, weight, bias, stride=side).relu()
-    return features.permute(0, 2, 3, 1).flatten(1).unflatten(0, images.shape[:-3])
-
-
-class _PatchPass(Pass):
+class PatchPass(Pass):
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         (images,), (weight, bias) = inputs, self.weights
         if (len(weight), weight.shape[1], len(bias)) != (WIDTH, images.shape[-1], WIDTH):

@@ -1,13 +1,13 @@
-"""QMIX's mixer, compiled for the CPU. Its twin is ``QMixer`` in plain torch."""
+"""``QMixer``, compiled for the CPU."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
+from marl.accel.cpu.dense import Layers, spans_of
+from marl.accel.cpu.gru_kernel import F32, FAST, tanh
+from marl.accel.cpu.passes import Gradients, Pass, require_shape
 from marl.core.compiled import compiled
-from marl.ops.dense import Layers, spans_of
-from marl.ops.gru_kernel import F32, FAST, tanh
-from marl.ops.passes import Gradients, Pass, require_shape
 
 
 class QMixPass(Pass):

@@ -1,4 +1,4 @@
-"""Q-learning's whole gradient for some episodes, with no autograd. Its twin is ``QLearner``'s loss.
+"""Q-learning's whole gradient for some episodes, with no autograd. See ``QLearner.action_loss``.
 
 B episodes, T rows, A agents, U actions; K is 1 under a mixer, and otherwise A.
 """
@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marl.accel.cpu.agent_passes import agent_forward
+from marl.accel.cpu.gru_kernel import F32
+from marl.accel.cpu.passes import Gradients, Pass, require_shape
 from marl.core.compiled import compiled
-from marl.ops.agent_passes import agent_forward
-from marl.ops.gru_kernel import F32
-from marl.ops.passes import Gradients, Pass, require_shape
 
 
 class Weights(NamedTuple):

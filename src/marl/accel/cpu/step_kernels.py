@@ -6,9 +6,9 @@ So the few inputs are transposed and not the many weights, which are read where 
 
 import numpy as np
 
+from marl.accel.cpu.gru_kernel import F32, FAST, sigmoid, tanh
+from marl.accel.cpu.matmul import add_product
 from marl.core.compiled import compiled
-from marl.ops.gru_kernel import F32, FAST, sigmoid, tanh
-from marl.ops.matmul import add_product
 
 
 @compiled(**FAST)
@@ -67,7 +67,7 @@ def gru(
     b_ih: np.ndarray,  # [G, 3H]
     b_hh: np.ndarray,  # [G, 3H]
 ) -> np.ndarray:
-    """The next state, in lanes. ``marl.ops.gru.gru`` has the equations."""
+    """The next state, in lanes. ``marl.GRU`` has the equations."""
     before = to_lanes(hidden, len(x), 0)
     from_input, from_hidden = linear(x, False, w_ih, b_ih), linear(before, False, w_hh, b_hh)
     after = np.empty_like(before)

@@ -8,9 +8,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from marl.accel.cpu.gru_kernel import F32, FAST
+from marl.accel.cpu.matmul import add_product, add_rows, product, transposed
 from marl.core.compiled import compiled
-from marl.ops.gru_kernel import F32, FAST
-from marl.ops.matmul import add_product, add_rows, product, transposed
 
 SPAN_ROWS = 48
 

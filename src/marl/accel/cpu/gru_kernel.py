@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marl.accel.cpu.matmul import add_product, add_rows, product, transposed
 from marl.core.compiled import compiled
-from marl.ops.matmul import add_product, add_rows, product, transposed
 
 F32 = np.float32
 FAST = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through

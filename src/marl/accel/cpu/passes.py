@@ -10,7 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.ops.second_core import both
+from marl.accel.cpu.second_core import both
+from marl.accel.witness import DeclinedError, Witness
 
 T = TypeVar("T")
 Gradients = Sequence[np.ndarray | None]
@@ -39,7 +40,19 @@ Shares = list[tuple[Pass, slice]]
 
 
 def kernels_serve(x: Tensor) -> bool:
-    return x.is_cpu and x.dtype == torch.float32 and not torch.jit.is_tracing()
+    return x.is_cpu and x.dtype == torch.float32
+
+
+def require_cpu(witness: Witness, weights: list[Tensor]) -> list[Tensor]:
+    if not witness.see(kernels_serve, weights[0]):
+        raise DeclinedError("its kernel is for float32 on the CPU")
+    return weights
+
+
+def with_gradients(value: Tensor, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> Tensor:
+    """A scalar that autograd can take back to ``weights``, whose gradients a kernel has found."""
+    known: Tensor = _Known.apply(value, gradients, *weights)
+    return known
 
 
 def run_pass(kind: type[Pass], inputs: Sequence[Tensor], weights: Sequence[Tensor]) -> list[Tensor]:
@@ -59,8 +72,7 @@ def refuse_second_derivative() -> None:
     """Call in a backward pass. Torch's own guard would let it pass silently as zero."""
     if torch.is_grad_enabled():
         raise RuntimeError(
-            "marl's compiled networks have no second derivative (create_graph=True). Build this "
-            "one from torch.nn's layers."
+            "marl's kernels have no second derivative (create_graph=True). Add backend=torch."
         )
 
 
@@ -123,3 +135,15 @@ class _Differentiable(torch.autograd.Function):
 
         d_inputs, d_weights = zip(*on_each(run, ctx.shares), strict=True)
         return None, None, *map(_joined, zip(*d_inputs, strict=True)), *summed(d_weights)
+
+
+class _Known(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, value: Tensor, gradients: Sequence[Tensor], *_: Tensor) -> Tensor:
+        ctx.gradients = gradients
+        return value.clone()
+
+    @staticmethod
+    def backward(ctx: Any, d_value: Tensor) -> tuple[Tensor | None, ...]:
+        refuse_second_derivative()
+        return None, None, *torch._foreach_mul(ctx.gradients, float(d_value))

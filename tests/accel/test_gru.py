@@ -1,11 +1,13 @@
-"""The kernel, its plain twin and torch's own cell agree, in values and in gradients."""
+"""The equations, both kernels and torch's own cell agree, in values and in gradients."""
 
 import numpy as np
 import pytest
 import torch
 
-from marl.ops.gru import GRUWeights, gru, plain_gru
-from marl.ops.matmul import add_product, product
+from marl import GRU
+from marl.accel import cuda
+from marl.accel.cpu.matmul import add_product, product
+from marl.core.backend import accelerate
 
 
 def problem(copies, n_inputs, size, device="cpu"):
@@ -16,6 +18,18 @@ def problem(copies, n_inputs, size, device="cpu"):
     advance = torch.rand(5, 7, 3) < 0.7
     advance[0], advance[:, 3] = False, False  # a whole episode and a whole row stand still
     return [leaf.to(device).requires_grad_() for leaf in leaves], advance.to(device)
+
+
+def as_written(x, h, advance, weights, backend="torch"):
+    layer = GRU(x.shape[-1], h.shape[-1], len(weights[0]))
+    for name, weight in zip(list(layer._parameters), weights, strict=True):
+        layer._parameters[name] = weight if len(weight) > 1 else weight[0]
+    assert bool(accelerate(layer, backend).kernels) == (backend == "auto")
+    return layer(x, h, advance)
+
+
+def gru(*arguments):
+    return as_written(*arguments, backend="auto")
 
 
 def cell_by_cell(x, h, advance, weights):
@@ -30,14 +44,14 @@ def cell_by_cell(x, h, advance, weights):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
-@pytest.mark.parametrize("function", [gru, plain_gru])
+@pytest.mark.parametrize("function", [as_written, gru, cuda.gru])
 @pytest.mark.parametrize(("copies", "n_inputs", "size"), [(1, 64, 64), (3, 11, 29), (1, 1, 1)])
 def test_values_and_gradients(function, copies, n_inputs, size, device):
     leaves, advance = problem(copies, n_inputs, size, device)
     upstream = torch.randn(5, 7, 3, size, device=device)
     results = []
     for each in (function, cell_by_cell):
-        out = each(leaves[0], leaves[1], advance, GRUWeights(*leaves[2:]))
+        out = each(leaves[0], leaves[1], advance, leaves[2:])
         results.append([out, *torch.autograd.grad(out, leaves, upstream)])
     for ours, theirs in zip(*results, strict=True):
         assert (ours - theirs).abs().max() < 2e-5 * theirs.abs().max()
@@ -46,7 +60,7 @@ def test_values_and_gradients(function, copies, n_inputs, size, device):
 def test_saturated_gates_stay_exact_and_nan_comes_through():
     (x, h, *weights), advance = problem(1, 4, 8)
     with torch.no_grad():
-        arguments = (x * 1e4, h, advance, GRUWeights(*weights))
+        arguments = (x * 1e4, h, advance, weights)
         torch.testing.assert_close(gru(*arguments), cell_by_cell(*arguments), atol=1e-3, rtol=0)
         assert gru(x * torch.nan, *arguments[1:])[advance].isnan().all()
 
@@ -71,14 +85,14 @@ def test_rows_whose_gradient_is_zero_are_passed_over_safely(n_episodes):
     x, h = (torch.randn(n_episodes, *shape, requires_grad=True) for shape in [(30, 3, 4), (3, 8)])
     advance, gradients = torch.rand(n_episodes, 30, 3) < 0.9, []
     for each in (gru, cell_by_cell):
-        early = each(x, h, advance, GRUWeights(*weights))[:, [2, 18]]
+        early = each(x, h, advance, weights)[:, [2, 18]]
         gradients.append(torch.autograd.grad(early.sum(), [x, h, *weights]))
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_batch_in_two_halves_gives_the_same_values_and_gradients(copies, monkeypatch):
-    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", 1)
+    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", 1)
     test_values_and_gradients(gru, copies, 11, 29, "cpu")
 
 
@@ -88,5 +102,5 @@ def test_a_single_row_without_gradients(copies, n_episodes):
     (x, h, *weights), advance = problem(copies, 11, 29)
     arguments = (x[-n_episodes:, :1], h[-n_episodes:], advance[-n_episodes:, :1])
     with torch.no_grad():
-        ours = gru(*arguments, GRUWeights(*weights))
+        ours = gru(*arguments, weights)
         torch.testing.assert_close(ours, cell_by_cell(*arguments, weights))

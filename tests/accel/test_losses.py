@@ -1,4 +1,4 @@
-"""Updates in kernels agree with their twins under autograd, and give way to them when they must."""
+"""Fused losses agree with the learners' own code, and give way to it when they must."""
 
 import copy
 from operator import attrgetter
@@ -19,20 +19,17 @@ COMPILED = [
     "qmix td_lambda=0.5 window=3 burn_in=2 standardise_observations=True",
     "qmix prioritised_replay=True hypernet_layers=1 env_args.actions=branched",
     "ia2c common_reward=False use_rnn=False",
+    "mappo eps_clip=0.01 entropy_coef=0.5",
     "mappo env_args.actions=branched standardise_observations=True",
     "mappo critic_use_rnn=True obs_individual_obs=True n_minibatches=2 rollout_steps=20",
 ]
 
 
-class AutogradError(Exception):
-    pass
-
-
-def forbid_autograd(monkeypatch):
-    def backward(*_, **__):
-        raise AutogradError
-
-    monkeypatch.setattr(torch.Tensor, "backward", backward)
+def fused(learner):
+    names = [
+        name for name in ("action_loss", "policy_loss", "critic_loss") if name in vars(learner)
+    ]
+    return all(vars(learner)[name].kernel() for name in names)
 
 
 def outcome(learner, batch, n_updates=3):
@@ -46,17 +43,15 @@ def outcome(learner, batch, n_updates=3):
 @pytest.mark.parametrize("worth_splitting", [1, 10**12], ids=["halves", "whole"])
 @pytest.mark.parametrize("words", COMPILED)
 def test_metrics_priorities_and_gradients(words, worth_splitting, monkeypatch):
-    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", worth_splitting)
+    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", worth_splitting)
     with parts_of(f"{SMALL} config={words} lr=0.01") as parts:
         batch, learner = next_batch(parts, Clock()), parts.learner
     if batch.weights is not None:
         batch.weights = torch.linspace(0.1, 1, len(batch))
-    twin = type("Subclass", (type(learner),), {})(learner.settings, copy.deepcopy(learner.mac))
-    twin.load_state_dict(copy.deepcopy(learner.state_dict()))
-    expected = outcome(twin, batch)
-    forbid_autograd(monkeypatch)
-    with pytest.raises(AutogradError):
-        outcome(twin, batch)
+    with parts_of(f"{SMALL} config={words} lr=0.01 backend=torch") as parts:
+        parts.learner.load_state_dict(copy.deepcopy(learner.state_dict()))
+        expected = outcome(parts.learner, batch)
+    assert fused(learner)
     torch.testing.assert_close(outcome(learner, batch), expected, atol=1e-5, rtol=1e-3)
 
 
@@ -72,8 +67,8 @@ def replace(method):
     return lambda part: setattr(part, method, getattr(part, method))
 
 
-def lay_out_by_columns(weight):
-    weight.data = weight.data.T.contiguous().T
+def add_weight(network):
+    network.first_memory = torch.nn.Parameter(torch.zeros(1))
 
 
 @pytest.mark.parametrize(
@@ -91,10 +86,10 @@ def lay_out_by_columns(weight):
         ("qmix", "mixer.state", add_dropout),
         ("qmix", "mac", replace("unroll")),
         ("qmix", "mixer", replace("forward")),
-        ("qmix", "optimiser", replace("step")),
         ("qmix", "returns", replace("td_lambda")),
-        ("qmix", "mac.agent.fc1.weight", lay_out_by_columns),
-        ("qmix", "mac.agent.fc2.bias", lambda weight: weight.register_hook(torch.neg)),
+        ("qmix", "mac", add_weight),
+        ("qmix huber_delta=1", "mac", id),
+        ("mappo value_clip=1", "mac", id),
         ("mappo env_args.actions=mixed", "mac", id),
         ("mappo agent=tarmac", "mac", id),
         ("poca", "mac", id),
@@ -102,16 +97,26 @@ def lay_out_by_columns(weight):
         ("mappo", "critic", hook),
         ("mappo", "mac.encoder", add_dropout),
         ("mappo", "critic.inputs", add_dropout),
-        ("mappo", "critic.body.fc2.bias", lambda w: w.register_post_accumulate_grad_hook(print)),
+        ("mappo", "critic", add_weight),
     ],
 )
-def test_anything_unusual_is_left_to_autograd(words, part, change, monkeypatch):
+def test_anything_else_is_left_to_the_learner(words, part, change):
     with parts_of(f"{SMALL} config={words}") as parts:
-        batch, learner = next_batch(parts, Clock()), parts.learner
+        learner = parts.learner
+    assert change is id or fused(learner)
     change(attrgetter(part)(learner))
-    forbid_autograd(monkeypatch)
-    with pytest.raises(AutogradError):
-        learner.update(batch, Clock())
+    assert not fused(learner)
+
+
+@pytest.mark.parametrize("preset", ["qmix", "mappo"])
+def test_a_hook_on_a_weight_is_called(preset):
+    with parts_of(f"{SMALL} config={preset}") as parts:
+        batch, head = next_batch(parts, Clock()), parts.learner.mac.agent.fc2
+        head.weight.register_hook(torch.zeros_like)
+        before = copy.deepcopy(head)
+        parts.learner.update(batch, Clock())
+    assert fused(parts.learner)
+    assert head.weight.equal(before.weight) and not head.bias.equal(before.bias)
 
 
 def test_nan_in_a_target_value_stops_the_run():

@@ -1,4 +1,4 @@
-"""The compiled agent and mixer agree with their twins in plain torch, in values and gradients."""
+"""The compiled agent and mixer agree with their code, in values and gradients."""
 
 from types import SimpleNamespace
 
@@ -6,6 +6,7 @@ import pytest
 import torch
 
 from marl import ActionSpec, AgentContext, AgentSizes, EnvSpec, Sensor
+from marl.core.backend import accelerate
 from marl.nets.agents import RNNAgent, RNNSettings
 from marl.nets.extras import Extras
 from marl.nets.layers import mlp
@@ -17,12 +18,13 @@ FILLED = (torch.arange(40) < torch.tensor([[40], [40], [1], [17], [33]]))[..., N
 @pytest.fixture(params=[1, 10**12], ids=["halves", "whole"], autouse=True)
 def splitting(request, monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", request.param)
+    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", request.param)
 
 
 def assert_same_in_float64(module, compute, inputs):
     """No kernel takes float64, so that is the plain path."""
     results = []
+    accelerate(module)
     for dtype in (torch.float32, torch.float64):
         leaves = [x.to(dtype).detach().requires_grad_() for x in inputs]
         outputs = compute(module.to(dtype), *leaves)
@@ -61,6 +63,7 @@ def test_the_mixer(depth):
 
 def test_padding_is_not_read_and_a_hook_is_still_called():
     agent, alive = RNNAgent(RNNSettings(8, False), AgentSizes(3, 2, 4)), FILLED.expand(5, 40, 3)
+    accelerate(agent)
     x = torch.where(alive[..., None], torch.ones(2), torch.nan)
     arguments = x, torch.zeros(5, 3, 0), AgentContext(alive, alive, Extras())
     assert (agent(*arguments).outputs[~alive] == 0).all()

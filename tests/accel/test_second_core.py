@@ -1,4 +1,3 @@
-import random
 import subprocess
 import sys
 import threading
@@ -9,11 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from marl.ops import second_core
-from marl.ops.second_core import TRIAL_CALLS, Pair, both
+from marl.accel.cpu import second_core
+from marl.accel.cpu.second_core import both
 from tests.running import CHAOS, Run
-
-GENERATORS = partial(torch.rand, 1), np.random.rand, random.random
 
 
 @pytest.fixture
@@ -21,8 +18,7 @@ def two_cores(monkeypatch):
     """Whatever the machine has, and however short the jobs are."""
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(second_core, "given_cores", lambda: 2)
-    monkeypatch.setattr(second_core, "WORTHWHILE_SECONDS", -1)
-    monkeypatch.setattr("marl.ops.passes.WORTH_SPLITTING", 1)
+    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", 1)
     second_core.allow(True)
     yield
     second_core.allow(False)
@@ -44,7 +40,7 @@ def meet():
 
 INTERRUPTED = """
 import os, signal, threading, torch
-from marl.ops import second_core
+from marl.accel.cpu import second_core
 second_core._allowed = True
 started, interrupted = threading.Event(), threading.Event()
 
@@ -119,14 +115,6 @@ class TestWithTwoCores:
         with pytest.raises(ZeroDivisionError):
             both(*jobs)
         assert meet() == [0, 1]
-
-    @pytest.mark.parametrize("draws", [None, *GENERATORS])
-    def test_jobs_that_draw_random_numbers_stay_in_turn(self, draws, posted):
-        pair, seen = Pair(), []
-        for _ in range(TRIAL_CALLS + 1):
-            pair(lambda: draws and draws(), int)
-            seen.append(len(posted))
-        assert seen == [0] * TRIAL_CALLS + [not draws]
 
     @pytest.mark.parametrize(
         "words",

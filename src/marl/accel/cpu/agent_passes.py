@@ -1,15 +1,48 @@
-"""``head(core(relu(first(x))))`` with shared weights, whose twin is ``RNNAgent`` in plain torch.
+"""``head(core(relu(first(x))))`` with shared weights, as ``RNNAgent`` computes it.
 
 The weights are those of the layers in order. The outputs are the head's, and the core's features.
 """
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
-from marl.ops.dense import Layers, spans_of
-from marl.ops.gru import GRUPass
-from marl.ops.passes import Gradients, Pass, require_shape
+from marl.accel.cpu import gru_kernel
+from marl.accel.cpu.dense import Layers, spans_of
+from marl.accel.cpu.passes import Gradients, Pass, require_shape
+
+
+def require_gru_shapes(x: Any, h0: Any, advance: Any, w_hh: Any) -> None:
+    require_shape("a GRU's state", h0, (len(x), x.shape[2], w_hh.shape[2]))
+    require_shape("a GRU's mask", advance, x.shape[:3])
+    if len(w_hh) not in (1, x.shape[2]):
+        raise ValueError(f"A GRU has weights for {len(w_hh)} agents, not {x.shape[2]}.")
+
+
+class GRUPass(Pass):
+    """Of ``x``, ``h0`` and ``advance``, with a GRU's weights behind an axis G."""
+
+    def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
+        x, h0, advance = inputs
+        require_gru_shapes(x, h0, advance, self.weights[1])
+        self.shapes, size = (x.shape, h0.shape), h0.shape[-1]
+        w_ih, w_hh, *biases = (w.reshape(len(w), 3, size, -1) for w in self.weights)
+        rows, order = x.reshape(-1, x.shape[-1]), gru_kernel.order_of(advance, len(w_ih))
+        start, keep = h0.reshape(-1, size), self.wanted is not None
+        biases = [bias.reshape(-1, 3, 1, size) for bias in biases]
+        out, states, tape = gru_kernel.forward(rows, start, order, keep, w_ih, w_hh, *biases)
+        self.kept = rows, order, states, tape, w_ih, w_hh
+        return [out.reshape(*x.shape[:3], size)]
+
+    def backward(self, *d_outputs: np.ndarray) -> tuple[Gradients, list[np.ndarray]]:
+        (d_out,), (x_shape, h_shape) = d_outputs, self.shapes
+        d_x, d_h0, *d_matrices, sums = gru_kernel.backward(
+            d_out.reshape(-1, h_shape[-1]), *self.kept
+        )
+        by_gate = *d_matrices, sums[:, :3].copy(), sums.take(gru_kernel.RECURRENT, 1)
+        d_weights = [d.reshape(w.shape) for d, w in zip(by_gate, self.weights, strict=True)]
+        return (d_x.reshape(x_shape), d_h0.reshape(h_shape), None), d_weights
 
 
 class FeedForwardPass(Pass):

@@ -1,0 +1,59 @@
+"""Which method each plan stands in for. As a program, it renews ``fingerprints.json``."""
+
+import json
+from operator import call
+
+from torch import nn
+
+from marl.accel import fingerprints
+from marl.accel.cpu import acting, actor_critic, networks, q_learning, second_core
+from marl.accel.stand_in import Plan, StandIn
+from marl.accel.witness import Restated
+from marl.controllers.network import NetworkController
+from marl.controllers.stochastic import StochasticController
+from marl.core.backend import Backend
+from marl.learners.actor_critic import ActorCriticLearner
+from marl.learners.base import Learner
+from marl.learners.q_learner import QLearner
+from marl.nets.agents import RNNAgent
+from marl.nets.encoders import PatchEncoder
+from marl.nets.layers import GRU
+from marl.nets.mixers.qmix import QMixer
+
+PLANS: list[tuple[type, str, Plan]] = [
+    (QLearner, "action_loss", q_learning.action_loss),
+    (ActorCriticLearner, "policy_loss", actor_critic.policy_loss),
+    (ActorCriticLearner, "critic_loss", actor_critic.critic_loss),
+    (ActorCriticLearner, "update", actor_critic.update),
+    (NetworkController, "step", acting.step),
+    (StochasticController, "sample", acting.sample),
+    (RNNAgent, "forward", networks.agent),
+    (QMixer, "forward", networks.qmixer),
+    (GRU, "forward", networks.gru),
+    (PatchEncoder, "patch_features", networks.patch_features),
+]
+
+
+def attach(root: object) -> Backend:
+    parts = [root] if isinstance(root, Learner) else []
+    held = root.networks().values() if isinstance(root, Learner) else [root]
+    stand_ins = []
+    for part in [*parts, *nn.ModuleList(held).modules()]:  # type: ignore[arg-type]
+        for kind, name, plan in PLANS:
+            if isinstance(part, kind) and name not in vars(part):
+                stand_ins.append(vars(part).setdefault(name, StandIn(part, name, plan)))
+    second_core.allow(bool(parts))
+    kernels = dict.fromkeys(one.label for one in stand_ins if one.kernel())
+    return Backend([*kernels], {one.label: one.why_not for one in stand_ins if one.why_not})
+
+
+def present_fingerprints() -> dict[str, str]:
+    found: dict[str, str] = {}
+    for restated in Restated.every:
+        for name in restated.names:
+            found |= fingerprints.of_method(restated.owner, name, call)
+    return dict(sorted(found.items()))
+
+
+if __name__ == "__main__":
+    fingerprints.FILE.write_text(json.dumps(present_fingerprints(), indent=0) + "\n", "utf-8")

@@ -1,0 +1,114 @@
+"""Plans for acting, without torch."""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from marl.accel.cpu import layers, step_kernels
+from marl.accel.cpu.passes import array, require_cpu, require_shape
+from marl.accel.stand_in import Kernel
+from marl.accel.witness import DeclinedError, Restated, Witness
+from marl.controllers.base import Memory, Situation
+from marl.controllers.network import NetworkController
+from marl.controllers.policy import PolicyController
+from marl.controllers.stochastic import StochasticController
+from marl.envs.contract import View
+from marl.nets.agents import AgentOutput
+from marl.ops.distributions import ActionDistribution
+
+STEP = Restated(NetworkController, "step", "step_inputs", "_inputs")
+SAMPLE, CHOOSE = Restated(StochasticController, "sample"), Restated(PolicyController, "choose")
+POLICY = Restated(PolicyController, "distribution")
+SOFTMAX = Restated(ActionDistribution, "__init__", "log_prob", "entropy", "_discrete_entropy")
+
+_plain = np.ascontiguousarray  # any other layout would be compiled for anew
+
+
+def step(witness: Witness, mac: NetworkController) -> Kernel:
+    witness.methods(mac, STEP)
+    witness.module(agent := witness.attribute(mac, "agent"), layers.AGENT)
+    by_layer = layers.agent_layers(witness, agent)
+    weights = require_cpu(witness, [weight for layer in by_layer for weight in layer])
+    encoder, only_joins = witness.attribute(mac, "encoder"), True
+    try:
+        witness.module(encoder, layers.ENCODER)
+        for part in witness.children(witness.attribute(encoder, "parts")):
+            witness.module(part, layers.IDENTITY)
+    except DeclinedError:
+        only_joins = False
+    views: dict[tuple[int, ...], list[list[np.ndarray]]] = {}
+
+    def one_step(view: View, memory: Memory) -> Any:
+        if torch.is_grad_enabled():
+            return NotImplemented
+        # Training and loading write weights in place, but assigning their data moves them.
+        if (places := tuple(map(Tensor.data_ptr, weights))) not in views:
+            views.clear()
+            views[places] = [_as_sets(layer) for layer in by_layer]
+        parts = [view[name] for name in encoder.names]
+        if not only_joins:
+            fields = {
+                n: torch.from_numpy(view[n][:, None]) for n in (*encoder.names, "alive", "acts")
+            }
+            parts = [encoder(fields).numpy()[:, 0]]
+        x = np.concatenate([*parts, memory["last_action"].numpy()], -1, dtype=np.float32)
+        return _forward(views[places], _plain(x), mac.n_ids, memory["hidden"], view["acts"])
+
+    return one_step
+
+
+def _as_sets(layer: list[Tensor]) -> list[np.ndarray]:
+    arrays = [weight.detach().numpy() for weight in layer]
+    return arrays if arrays[0].ndim == 3 else [own[None] for own in arrays]
+
+
+def _forward(
+    weights: list[list[np.ndarray]], x: np.ndarray, n_ids: int, hidden: Tensor, acts: np.ndarray
+) -> AgentOutput:
+    """``x`` ``[R, A, F]``, without the ids; ``hidden`` ``[R, A, H]``; ``acts`` ``[R, A]``."""
+    first, second, *head, last = weights
+    n_sets, is_recurrent = len(first[0]), len(second) == 4
+    n_agents = n_ids or (n_sets if n_sets > 1 else x.shape[1])
+    require_shape("the agents' inputs", x, (len(x), n_agents, x.shape[2]))
+    require_shape("the agents' masks", acts, x.shape[:2])
+    lanes = step_kernels.linear(step_kernels.to_lanes(x, n_sets, n_ids), True, *first)
+    if is_recurrent:
+        require_shape("the agents' memory", hidden, (*acts.shape, second[1].shape[2]))
+        lanes = step_kernels.gru(lanes, _plain(hidden.numpy()), _plain(acts), *second)
+    else:
+        lanes = step_kernels.linear(lanes, True, *second)
+    features = step_kernels.from_lanes(lanes, *acts.shape)
+    for layer in head:
+        lanes = step_kernels.linear(lanes, True, *layer)
+    outputs = step_kernels.from_lanes(step_kernels.linear(lanes, False, *last), *acts.shape)
+    memory = torch.from_numpy(features[:, 0]) if is_recurrent else hidden
+    return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), memory)
+
+
+def softmax_bounds(witness: Witness, mac: PolicyController) -> np.ndarray:
+    """Where each branch starts and ends, for a policy that is a softmax of its outputs."""
+    witness.methods(mac, POLICY)
+    witness.code(SOFTMAX)
+    if mac.spec.actions.continuous:
+        raise DeclinedError("none is written for continuous actions")
+    return np.cumsum([0, *mac.spec.actions.branches])
+
+
+def sample(witness: Witness, mac: StochasticController) -> Kernel:
+    witness.methods(mac, SAMPLE)
+    witness.methods(mac, CHOOSE)
+    bounds = softmax_bounds(witness, mac)
+
+    def draw(outputs: Tensor, available: np.ndarray, situation: Situation, greedy: bool) -> Any:
+        logits, shape = array(outputs), available.shape
+        if logits.shape != shape or shape[-1] != bounds[-1]:
+            return NotImplemented
+        noise = np.zeros(shape) if greedy else situation.rng.gumbel(size=shape)
+        if situation.mode == "random":
+            noise -= logits
+        chosen, log_probs = step_kernels.choose(logits, noise, _plain(available), bounds)
+        return chosen, logits[..., :0], log_probs
+
+    return draw

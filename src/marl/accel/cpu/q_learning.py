@@ -1,0 +1,112 @@
+"""The plan for ``QLearner.action_loss``, with its gradient.
+
+Each half of the batch goes forward and back on a core of its own, and meets the other only once.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from marl.accel.cpu import layers
+from marl.accel.cpu.passes import (
+    Pass,
+    array,
+    halves,
+    on_each,
+    require_cpu,
+    require_shape,
+    summed,
+    with_gradients,
+)
+from marl.accel.cpu.q_gradient import Method, Rows, SumPass, Weights, q_gradient
+from marl.accel.cpu.qmix_pass import QMixPass
+from marl.accel.stand_in import Kernel
+from marl.accel.witness import DeclinedError, Restated, Witness
+from marl.core.batch import EpisodeBatch
+from marl.learners.q_learner import QLearner
+from marl.learners.returns import Returns, TDLoss
+from marl.nets.extras import Extras
+from marl.nets.mixers.qmix import QMixer
+from marl.nets.mixers.vdn import VDNMixer
+
+LOSS = Restated(QLearner, "action_loss", "lambdas", "taken")
+RETURNS = Restated(Returns, "td_lambda", "discounts", "raw", "scaled")
+STEPS, VDN = Restated(EpisodeBatch, "real_steps"), Restated(VDNMixer, "forward")
+
+
+def action_loss(witness: Witness, learner: QLearner) -> Kernel:
+    witness.methods(learner, LOSS)
+    witness.methods(returns := witness.attribute(learner, "returns"), RETURNS)
+    witness.code(STEPS)
+    settings = witness.attribute(learner, "settings")
+    # Standardised returns need the moments of both halves before either's error.
+    if witness.attribute(returns, "return_moments") or settings.returns.huber_delta:
+        raise DeclinedError("none is written for standardise_returns or huber_delta")
+    agent, target_agent = (
+        layers.controller_weights(witness, witness.attribute(learner, name))
+        for name in ("mac", "target_mac")
+    )
+    (mixing, mixer), (target_mixing, target_mixer) = (
+        _mixer(witness, witness.attribute(learner, name)) for name in ("mixer", "target_mixer")
+    )
+    if mixing is not target_mixing:
+        raise DeclinedError("the target mixer is of another kind")
+    weights = require_cpu(witness, agent + mixer)
+
+    def loss(batch: EpisodeBatch, mask: Tensor) -> Any:
+        if mask.shape != (batch.step_mask if mixing else batch.decision_mask).shape:
+            return NotImplemented
+        counts = mask.sum((1, 2)).numpy()
+        count = max(counts.sum(), 1)
+        rows = _rows(learner, batch, mask, count)
+        online, target = (
+            Weights([*map(array, one)], [*map(array, other)])
+            for one, other in ((agent, mixer), (target_agent, target_mixer))
+        )
+        method = Method(online, target, mixing, settings.double_q, float(settings.td_lambda))
+        shares = [(method, Rows(*(x[h] for x in rows))) for h in halves(rows.x.shape, weights)]
+        by_share, gradients = zip(*on_each(q_gradient, shares), strict=True)
+        sums = np.concatenate(by_share)
+        value, *means = torch.from_numpy(sums.sum(0) / (1, count, count, count)).float().unbind()
+        metrics = dict(zip(("td_error_abs", "q_taken_mean", "target_mean"), means, strict=True))
+        priorities = torch.from_numpy(sums[:, 1] / np.maximum(counts, 1)).float()
+        value = with_gradients(value, weights, summed(gradients))
+        return TDLoss(value, priorities, metrics), Extras()
+
+    return loss
+
+
+def _mixer(witness: Witness, mixer: nn.Module | None) -> tuple[type[Pass] | None, list[Tensor]]:
+    if mixer is None:
+        return None, []
+    if not isinstance(mixer, QMixer):
+        witness.module(mixer, VDN)
+        return SumPass, []
+    witness.module(mixer, layers.QMIXER)
+    layers.require_no_weights(witness, witness.attribute(mixer, "state"))
+    return QMixPass, layers.qmix_weights(witness, mixer)
+
+
+@torch.no_grad()
+def _rows(learner: QLearner, batch: EpisodeBatch, mask: Tensor, count: int) -> Rows:
+    """The encoders have no weights, so the targets' inputs are the same as these."""
+    mac, mixer, start = learner.mac, learner.mixer, learner.mac.start_of(batch)
+    rewards = learner.returns.rewards(batch).float()
+    require_shape("the rewards", rewards, (*mask.shape[:2], rewards.shape[2]))
+    fields = (
+        mac.batch_inputs(batch, start),
+        start["hidden"],
+        mixer.state(batch) if isinstance(mixer, QMixer) else torch.empty(len(batch), 0, 0),
+        batch["filled"],
+        batch.alive,
+        batch.acts,
+        learner.available(batch),
+        mac.joint.index(batch["actions"]),
+        rewards,
+        learner.returns.discounts(batch),
+        mask,
+    )
+    importance = np.ones(len(batch)) if batch.weights is None else array(batch.weights.double())
+    return Rows._make([*map(array, fields), importance / count])

@@ -1,0 +1,55 @@
+"""A kernel in the place of one method of one object."""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from marl.accel.witness import DeclinedError, Replacement, Witness
+
+Kernel = Callable[..., Any]
+"""Takes the method's arguments. For any that it can't serve, it returns ``NotImplemented``."""
+
+Plan = Callable[[Witness, Any], Kernel]
+
+
+class StandIn(Replacement):
+    """It plans again whenever something that it rests on has changed. Failing that, the class's
+    own method runs."""
+
+    def __init__(self, owner: object, name: str, plan: Plan) -> None:
+        self.owner, self.name, self.plan = owner, name, plan
+        self.why_not: str | None = None
+        self._witness: Witness | None = None
+        self._kernel: Kernel | None = None
+
+    @property
+    def label(self) -> str:
+        return f"{type(self.owner).__name__}.{self.name}"
+
+    def kernel(self) -> Kernel | None:
+        if not (self._witness and self._witness.still_holds()):
+            witness, served = Witness(), self._kernel is not None
+            try:
+                self._kernel, self.why_not = self.plan(witness, self.owner), None
+            except DeclinedError as reason:
+                self._kernel, self.why_not = None, str(reason)
+                if served:
+                    logging.getLogger(__name__).warning(
+                        "%s now runs as written: %s.", self.label, reason
+                    )
+            self._witness = witness
+        return self._kernel
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        is_plain = not (keywords or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
+        kernel = self.kernel() if is_plain else None
+        result = kernel(*arguments) if kernel else NotImplemented
+        if result is NotImplemented:
+            return getattr(type(self.owner), self.name)(self.owner, *arguments, **keywords)
+        return result
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A copy plans for its own owner."""
+        return vars(self) | {"_witness": None, "_kernel": None}

@@ -1,0 +1,105 @@
+"""Looking at code and objects in such a way that any later change to them is noticed."""
+
+from collections.abc import Callable
+from operator import call, is_
+from typing import Any, ClassVar, TypeVar
+
+from torch import Tensor, nn
+from torch.nn.modules import module as hooks_on_all
+
+from marl.accel import fingerprints
+
+T = TypeVar("T")
+_HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
+
+
+class DeclinedError(Exception):
+    """No kernel computes this. The message says why."""
+
+
+class Restated:
+    """Methods of a class that a kernel computes without calling them."""
+
+    every: ClassVar[list["Restated"]] = []
+
+    def __init__(self, owner: type, *names: str) -> None:
+        self.owner, self.names = owner, names
+        self.every.append(self)
+
+
+class Replacement:
+    """What this folder puts in the place of a method, and which computes the same."""
+
+
+class Witness:
+    """Remembers every fact that a plan rests on. Checking them all takes some microseconds."""
+
+    def __init__(self) -> None:
+        self._reads: list[Callable[[Any], Any]] = []
+        self._of: list[Any] = []
+        self._values: list[Any] = []
+        self._seen: set[object] = set()
+
+    def see(self, read: Callable[[Any], T], of: Any) -> T:
+        """``read(of)``, which must give the very same object for as long as the plan holds."""
+        self._reads.append(read)
+        self._of.append(of)
+        self._values.append(value := read(of))
+        return value
+
+    def still_holds(self) -> bool:
+        return all(map(is_, map(call, self._reads, self._of), self._values))
+
+    def attribute(self, part: object, name: str) -> Any:
+        if isinstance(part, nn.Module):  # its own lookup is slow
+            for table in (part._modules, part._parameters):
+                if name in table:
+                    return self.see(table.get, name)
+        return self.see(vars(part).get, name) if name in vars(part) else getattr(part, name)
+
+    def children(self, module: nn.Module) -> list[Any]:
+        self.see(len, module._modules)
+        return [self.see(module._modules.get, name) for name in module._modules]
+
+    def weights(self, layer: nn.Module) -> list[Tensor]:
+        self.see(len, layer._parameters)
+        return [self.attribute(layer, name) for name in layer._parameters]
+
+    def code(self, restated: Restated) -> None:
+        """Decline unless the class's own methods, and all that they call, are as shipped."""
+        if restated in self._seen:
+            return
+        self._seen.add(restated)
+        for name in restated.names:
+            for label, found in fingerprints.of_method(restated.owner, name, self.see).items():
+                if found != fingerprints.recorded().get(label):
+                    raise DeclinedError(f"{label.rpartition(':')[2]} has been edited or patched")
+
+    def methods(self, part: object, restated: Restated) -> None:
+        """Decline unless ``part`` would run those very methods."""
+        kind = self.see(type, part)
+        if not issubclass(kind, restated.owner):
+            raise DeclinedError(f"none is written for {kind.__name__}")
+        self.code(restated)
+        for name in restated.names:
+            self._is_inherited(kind, restated.owner, name)
+            if not isinstance(self.see(vars(part).get, name), Replacement | None):
+                raise DeclinedError(f"{name} has been replaced on a {kind.__name__}")
+
+    def module(self, module: nn.Module, restated: Restated) -> None:
+        """``methods``, for a module that is not even called."""
+        self.methods(module, restated)
+        self._is_inherited(type(module), nn.Module, "__call__")
+        hooks = [vars(module)[f"_{name}"] for name in _HOOKS]
+        if "hooks on all" not in self._seen:
+            self._seen.add("hooks on all")
+            hooks += [getattr(hooks_on_all, f"_global_{name}") for name in _HOOKS]
+        if any(self.see(len, table) for table in hooks):
+            raise DeclinedError(f"a {type(module).__name__} has a hook")
+
+    def _is_inherited(self, kind: type, owner: type, name: str) -> None:
+        for nearer in kind.__mro__[: kind.__mro__.index(owner)]:
+            if (nearer, name) not in self._seen:
+                self._seen.add((nearer, name))
+                if self.see(vars(nearer).get, name) is not None:
+                    raise DeclinedError(f"{nearer.__name__} overrides {name}")

@@ -1,0 +1,28 @@
+"""The one door to ``marl.accel``, without which everything runs, only more slowly."""
+
+import importlib
+from importlib.util import find_spec
+from typing import Literal, NamedTuple
+
+
+class Backend(NamedTuple):
+    kernels: list[str]  # the methods that a kernel stands in for
+    declined: dict[str, str]  # for those that have a kernel but run in torch, why
+
+    def __str__(self) -> str:
+        kernels = f"kernels for {', '.join(self.kernels)}" if self.kernels else "plain torch"
+        lines = [f"Backend: {kernels}."]
+        for why in dict.fromkeys(self.declined.values()):
+            those = (what for what, reason in self.declined.items() if reason == why)
+            lines.append(f"  No kernel for {', '.join(those)}: {why}.")
+        return "\n".join(lines)
+
+
+def accelerate(part: object, backend: Literal["auto", "torch"] = "auto") -> Backend:
+    """Let kernels stand in for methods of a learner or a network, and of the networks in it."""
+    if backend == "torch":
+        return Backend([], {})
+    if not ((spec := find_spec("marl.accel")) and spec.origin):
+        return Backend([], {"Everything": "marl.accel is missing"})
+    found: Backend = importlib.import_module("marl.accel.attach").attach(part)
+    return found

@@ -1,0 +1,177 @@
+"""The code that is read is the code that trains, whichever way it has been changed."""
+
+import inspect
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+
+import marl
+from marl.accel import attach, fingerprints
+from marl.accel.witness import Restated
+from marl.controllers.base import Situation
+from marl.learners import returns
+from tests.accel.test_losses import SMALL, fused
+from tests.learners.test_every_preset import next_batch
+from tests.running import ROOT, parts_of
+
+SOURCE = Path(marl.__file__).parent
+SITUATION = Situation("train", 0, np.random.default_rng(0))
+
+
+def test_the_fingerprints_are_those_of_the_source():
+    present, recorded = attach.present_fingerprints(), fingerprints.recorded()
+    stale = sorted({name for name, _ in present.items() ^ recorded.items()})
+    assert not stale, (
+        "These have changed, so their kernels stand down, which is right for an experiment. To "
+        "get the speed back, change the kernels to match, then: python -m marl.accel.attach"
+    )
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it forks")
+def test_each_edit_to_a_copy_of_the_source_takes_effect(tmp_path):
+    shutil.copytree(SOURCE, tmp_path / "marl")
+    words = [sys.executable, "-m", "tests.accel.edited", str(tmp_path)]
+    ended = subprocess.run(words, cwd=ROOT, capture_output=True, text=True, timeout=1200)
+    assert ended.returncode == 0, ended.stderr
+    moved = json.loads(ended.stdout.splitlines()[-1])
+    # Standing down changes the rounding, and that must not pass for an effect.
+    assert [name for name, far in moved.items() if far < 2e-5] == [
+        "nothing, in QMIX",
+        "nothing, in PPO",
+    ], moved
+
+
+def test_it_trains_without_the_folder(tmp_path):
+    shutil.copytree(SOURCE, tmp_path / "marl", ignore=shutil.ignore_patterns("accel"))
+    code = (
+        "import sys; from marl.cli import main; "
+        "sys.exit(main('with config=qmix env=matrix t_max=60 seed=1'.split()))"
+    )
+    ended = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True)
+    assert ended.returncode == 0, ended.stderr
+    assert b"marl.accel is missing" in ended.stdout
+
+
+def functions_called(words):
+    """Those of marl's that an update and the acting before it call, outside ``accel``."""
+    called = set()
+
+    def note(frame, event, _):
+        file = Path(frame.f_code.co_filename)
+        if event == "call" and SOURCE in file.parents and "accel" not in file.parts:
+            called.add(frame.f_code.co_qualname.partition(".<")[0])
+
+    with parts_of(f"{SMALL} {words}") as parts:
+        sys.setprofile(note)
+        try:
+            parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())
+        finally:
+            sys.setprofile(None)
+    return called
+
+
+@pytest.mark.parametrize(
+    "words", ["iql use_rnn=False", "vdn", "qmix td_lambda=0.5", "mappo", "ippo n_minibatches=2"]
+)
+def test_every_function_that_a_kernel_skips_has_a_fingerprint(words):
+    skipped = functions_called(f"config={words} backend=torch") - functions_called(
+        f"config={words}"
+    )
+    listed = {name.rpartition(":")[2] for name in fingerprints.recorded()}
+    # These give nothing that a loss over discrete actions reads.
+    assert skipped and skipped - listed <= {"StochasticController.log_std"}
+
+
+@pytest.fixture(scope="module")
+def learners():
+    built = []
+    for words in ("qmix standardise_observations=True", "vdn", "mappo", "ippo"):
+        with parts_of(f"{SMALL} config={words} batch_size=3") as parts:
+            built.append((parts, next_batch(parts, marl.Clock())))
+    return built
+
+
+class CalledError(Exception):
+    pass
+
+
+def called(*_, **__):
+    raise CalledError
+
+
+METHODS = [
+    (restated.owner, name)
+    for restated in Restated.every
+    for name in restated.names
+    if name != "patch_features"
+]
+
+
+@pytest.mark.parametrize(("owner", "name"), METHODS, ids=lambda x: getattr(x, "__name__", x))
+def test_a_method_that_is_patched_in_mid_run_is_called(owner, name, learners, monkeypatch):
+    is_property = isinstance(inspect.getattr_static(owner, name), property)
+    monkeypatch.setattr(owner, name, property(called) if is_property else called)
+    with pytest.raises(CalledError):
+        for parts, batch in learners:
+            parts.learner.update(batch, marl.Clock())
+            mac = parts.learner.mac
+            view = {
+                key: batch[key][:, 0].numpy() for key in ("obs", "alive", "acts", "avail_actions")
+            }
+            with torch.no_grad():
+                mac.act(view, mac.initial_state(len(batch)), SITUATION)
+    monkeypatch.undo()
+    assert all(fused(parts.learner) for parts, _ in learners)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name"),
+    [(returns, "has_next"), (torch.nn.functional, "elu"), (torch.Tensor, "relu")],
+    ids=["a helper's helper", "torch's function", "a tensor's method"],
+)
+def test_so_is_a_patched_function_and_the_run_says_so(owner, name, monkeypatch, caplog):
+    with parts_of(f"{SMALL} config=qmix td_lambda=0.5") as parts:
+        batch = next_batch(parts, marl.Clock())
+    monkeypatch.setattr(owner, name, called)
+    with pytest.raises(CalledError):
+        parts.learner.update(batch, marl.Clock())
+    assert "QLearner.action_loss now runs as written" in caplog.text and name in caplog.text
+
+
+def test_so_is_a_hook_on_all_modules_and_code_that_is_reloaded(learners, monkeypatch):
+    (parts, batch), *_ = learners
+    with torch.nn.modules.module.register_module_forward_hook(called):
+        assert not fused(parts.learner)
+    assert fused(parts.learner)
+    monkeypatch.setattr(returns.squared, "__code__", (lambda *_: 1 / 0).__code__)
+    with pytest.raises(ZeroDivisionError):
+        parts.learner.update(batch, marl.Clock())
+
+
+class Doubled(marl.QLearner):
+    def action_loss(self, batch, mask):
+        td, extras = super().action_loss(batch, mask)
+        return td._replace(loss=2 * td.loss), extras
+
+
+def test_a_subclass_keeps_the_kernels_of_its_networks_and_is_told_why_no_more():
+    with parts_of(f"{SMALL} config=qmix learner=tests.accel.test_edits:Doubled") as parts:
+        assert parts.backend.declined == {"Doubled.action_loss": "Doubled overrides action_loss"}
+        assert {"RNNAgent.forward", "QMixer.forward"} <= {*parts.backend.kernels}
+
+
+@pytest.mark.parametrize("words", ["qmix standardise_returns=True", "qmix", "qtran", "cw_qmix"])
+def test_a_loss_changes_nothing(words):
+    with parts_of(f"{SMALL} config={words}") as parts:
+        batch, learner = next_batch(parts, marl.Clock()), parts.learner
+    networks = torch.nn.ModuleDict(learner.networks())
+    before = {name: x.clone() for name, x in networks.state_dict().items()}
+    assert learner.loss(batch).terms["loss"] > 0
+    torch.testing.assert_close(networks.state_dict(), before, atol=0, rtol=0)
+    assert all(weight.grad is None for weight in networks.parameters())
