@@ -43,13 +43,21 @@ def test_the_training_commands_in_the_manual_resolve(monkeypatch):
         assert not [notice for notice in resolve(words).notices if "no effect" in notice], words
 
 
-def test_the_agent_in_the_manual_trains(tmp_path, monkeypatch):
+@pytest.mark.parametrize(
+    ("heading", "module", "choice", "logged"),
+    [
+        ("An agent", "agent_of_the_manual", "agent={}:Shallow width=32", "loss"),
+        ("A loss", "loss_of_the_manual", "learner={}:Cautious", "size_loss"),
+        ("A reward bonus", "bonus_of_the_manual", "reward_bonus={}:Novelty", "bonus_mean"),
+    ],
+)
+def test_the_parts_in_the_manual_train(heading, module, choice, logged, tmp_path, monkeypatch):
     page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-    source = page.partition("## An agent")[2].partition("```python")[2].partition("```")[0]
-    (tmp_path / "agent_of_the_manual.py").write_text(source, encoding="utf-8")
+    source = page.partition(f"## {heading}")[2].partition("```python")[2].partition("```")[0]
+    (tmp_path / f"{module}.py").write_text(source, encoding="utf-8")
     monkeypatch.syspath_prepend(tmp_path)
-    words = "config=vdn env=two_step t_max=100 agent=agent_of_the_manual:Shallow width=32"
-    assert Run(words, tmp_path).latest["updates"] > 0
+    words = f"config=vdn env=two_step t_max=100 {choice.format(module)}"
+    assert Run(words, tmp_path).latest[logged] > 0
 
 
 def test_the_unity_stand_in_has_the_sizes_that_the_steps_give(monkeypatch, capsys):

@@ -30,7 +30,7 @@ def present_name(name: str) -> str | None:
 
 
 class _Forwarder(MetaPathFinder, Loader):
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return ModuleSpec(name, self) if present_name(name) else None
 
     def exec_module(self, module: ModuleType) -> None:

@@ -59,15 +59,18 @@ def test_it_trains_without_the_folder(tmp_path):
 
 
 def functions_called(words):
-    """Those of marl's that an update and the acting before it call, outside ``accel``."""
+    """Those of the maths that an update and the acting before it call."""
     called = set()
 
     def note(frame, event, _):
-        file = Path(frame.f_code.co_filename)
-        if event == "call" and SOURCE in file.parents and "accel" not in file.parts:
+        module = frame.f_globals.get("__name__", "")
+        if event == "call" and module.startswith(
+            ("marl.nets", "marl.learners", "marl.ops", "marl.controllers", "marl.core.batch")
+        ):
             called.add(frame.f_code.co_qualname.partition(".<")[0])
 
     with parts_of(f"{SMALL} {words}") as parts:
+        parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())  # or numba is traced
         sys.setprofile(note)
         try:
             parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())

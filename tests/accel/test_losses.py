@@ -1,6 +1,7 @@
 """Fused losses agree with the learners' own code, and give way to it when they must."""
 
 import copy
+from functools import partial
 from operator import attrgetter
 
 import pytest
@@ -64,7 +65,7 @@ def add_dropout(encoder):
 
 
 def replace(method):
-    return lambda part: setattr(part, method, getattr(part, method))
+    return lambda part: setattr(part, method, partial(getattr(part, method)))
 
 
 def add_weight(network):

@@ -102,7 +102,7 @@ def _functions(source: str) -> dict[CodeType, ast.FunctionDef]:
     except SyntaxError:  # someone is editing it
         return {}
     nodes = {
-        (min(n.lineno for n in (node, *node.decorator_list)), node.name): node
+        (min([node.lineno, *(d.lineno for d in node.decorator_list)]), node.name): node
         for node in ast.walk(tree)
         if isinstance(node, ast.FunctionDef)
     }

@@ -6,7 +6,7 @@ from typing import Any
 # Before env_args.image_layout, these flattened every Box of four axes or more.
 _READ_SPACES = ("gym", "gymma", "pettingzoo", "pymarl", "vmas")
 # Keys that earlier records lack, each at the value with which a run is as those were.
-_AS_BEFORE = {
+_AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
     "test_share": None,
     "test_at_start": True,

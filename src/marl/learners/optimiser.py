@@ -65,7 +65,7 @@ class OptimiserSettings:
         elif kind in (torch.optim.Adam, torch.optim.AdamW):
             arguments["fused"] = "foreach" not in self.optimizer_args
         try:
-            return kind([{"params": parameters}], **arguments | self.optimizer_args)  # type: ignore[call-arg]
+            return kind([{"params": parameters}], **arguments | self.optimizer_args)
         except (TypeError, ValueError) as error:
             raise SettingError("optimizer", f"{kind.__name__} refuses: {error}") from error
 
