@@ -35,6 +35,9 @@ _PUBLIC = {
     "marl.learners.feeds.replay": ("ReplaySettings",),
     "marl.learners.q_learner": ("QLearner",),
     "marl.checkpoints.policy": ("Policy", "load_policy"),
+    "marl.experiment.calls": ("evaluate", "train"),
+    "marl.experiment.callbacks": ("Callback",),
+    "marl.experiment.handle": ("Run",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}
 __all__ = sorted(_MODULE_OF)

@@ -14,6 +14,7 @@ MOVED = {
     "marl.artifacts": "marl.checkpoints",
     "marl.artifacts.pymarl": "marl.compat.pymarl_models",
     **{f"marl.artifacts.{name}": f"marl.viewing.{name}" for name in _VIEWING},
+    "marl.cli.observer": "marl.experiment.observer",
     "marl.core.config": "marl.config",
     **{f"marl.envs.{name}": f"marl.tasks.{name}" for name in _TASKS},
     "marl.envs.unity": "marl.unity",

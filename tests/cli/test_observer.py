@@ -7,7 +7,8 @@ import sys
 import pymongo
 import pytest
 
-from marl.cli import main, observer
+from marl.cli import main
+from marl.experiment import observer
 from marl.experiment.logger import Logger
 from marl.results.runs import find_runs
 from tests.results.written import write_run
@@ -78,7 +79,7 @@ def test_a_wrong_address_or_a_missing_package_is_explained(tmp_path, capsys, mon
 def test_a_flush_puts_the_token_and_the_curves_on_disk_at_once(tmp_path, monkeypatch):
     seen = []
 
-    def log_and_look(config, folders, sinks, program):
+    def log_and_look(config, folders, sinks, program, follow):
         seen.append(find_runs([tmp_path])[0].token == folders.token)
         logger = Logger(sinks)
         for step in range(30):

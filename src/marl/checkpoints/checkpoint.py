@@ -11,6 +11,7 @@ from typing import Any, Literal
 from marl.checkpoints import manifest
 from marl.config import upgrade
 from marl.core.errors import CheckpointError, MarlError
+from marl.core.held import remembered
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
 
@@ -43,7 +44,7 @@ class Checkpoint:
                 path,
                 manifest.whole(stated["t_env"], "t_env"),
                 manifest.score(stated["test_return"]),
-                {**stated["config"], **upgrade.missing_from(stated["config"])},
+                stated["config"] | upgrade.missing_from(stated["config"]) | remembered(path.parent),
                 manifest.spec(stated["spec"]),
             )
 

@@ -1,6 +1,7 @@
 """A trained team, from a checkpoint alone."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -17,6 +18,7 @@ from marl.config.sources import CHECKPOINT, from_values
 from marl.controllers.actor import Actor
 from marl.controllers.base import Controller, Memory, Situation
 from marl.core.errors import CheckpointError
+from marl.core.held import name_of
 from marl.envs.contract import Actions, Rows, View
 
 
@@ -89,12 +91,18 @@ class Policy:
 
 
 def load_policy(
-    checkpoint: str | Path, load_step: int | Literal["best"] = 0, *, seed: int = 0
+    checkpoint: str | Path, load_step: int | Literal["best"] = 0, *, seed: int = 0, **parts: type
 ) -> Policy:
     """The team in a run's model folder: its latest step (0), the nearest to a step, or the best.
 
-    ``seed`` matters only to a team whose tests are not greedy.
+    ``seed`` matters only to a team whose tests are not greedy. ``parts``, such as
+    ``agent=MyAgent``, give again the classes that can't be imported.
     """
     if load_step != "best" and not (isinstance(load_step, int | np.integer) and load_step >= 0):
         raise CheckpointError(f"load_step must be 0 (the latest), a step or 'best': {load_step!r}.")
-    return Policy(find_checkpoint(Path(checkpoint).expanduser(), load_step), seed)
+    found = find_checkpoint(Path(checkpoint).expanduser(), load_step)
+    for key, part in parts.items():
+        if key not in found.config or not callable(part):
+            raise CheckpointError(f"load_policy takes classes for a run's parts, not {key}={part}.")
+        found = replace(found, config=found.config | {key: name_of(part)})
+    return Policy(found, seed)

@@ -6,7 +6,7 @@ from typing import Any
 
 from marl.config.coerce import is_nothing
 from marl.config.constructors import accepts, asks_for
-from marl.config.reader import ENV_PREFIX, flat_keys_of, no_effect
+from marl.config.reader import ENV_PREFIX, flat_keys_of, makes_env, no_effect
 from marl.config.sources import CHECKPOINT, COMMAND_LINE, merge
 from marl.config.translation import Translation
 from marl.core.catalog import ENVIRONMENTS
@@ -45,6 +45,8 @@ def translate_environment(keys: Translation, known_as: str) -> None:
             raise keys.refusal("env", f"{error}{OWN_CLASS_HINT}") from error
     if env == "pymarl" and (factory := _class_named(keys.text("env_args.key"))):
         _pass_to_class(keys, factory, from_their_file=known_as not in ("", "pymarl"))
+    if ":" in env and (factory := _class_named(env)) and makes_env(factory):
+        _pass_to_function(keys, factory)
     if env in ("sc2", "sc2v2"):
         _pass_on(keys, "env_args.state_last_action")
     keys.ignore("env_args.state_last_action", "env_args.continuing_episode", "env_args.seed")
@@ -72,6 +74,16 @@ def _pass_to_class(keys: Translation, factory: Callable[..., Any], from_their_fi
             by_file = entry.origin != COMMAND_LINE
             if asks_for(factory, name) or (by_file and accepts(factory, name)):
                 _pass_on(keys, ENV_PREFIX + name)
+
+
+def _pass_to_function(keys: Translation, factory: Callable[..., Any]) -> None:
+    """All of ``env_args`` but the adapter's own keys; and those too, if it names them."""
+    own = (*_WRAPPER_KEYS, "image_layout", "single_agent")
+    for name, entry in list(keys.entries.items()):
+        if name.startswith(ENV_PREFIX) and entry.origin != CHECKPOINT:
+            argument = name.split(".")[1]
+            if argument != "kwargs" and (argument not in own or asks_for(factory, argument)):
+                _pass_on(keys, name)
 
 
 def _pass_on_the_rest(keys: Translation, env: str) -> None:

@@ -13,10 +13,12 @@ from marl.config.sources import CHECKPOINT, Entry, Layer
 from marl.config.verbatim import recorded
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
 from marl.core.errors import ConfigError, SettingError, nearest
+from marl.core.held import Held
 from marl.core.settings import KeyInfo, Part, settings_class
 
 T = TypeVar("T")
 ENV_PREFIX = "env_args."
+_MADE_ENV = "marl.envs.adapters.made:MadeEnv"
 
 
 def run_key(default: Any, doc: str) -> Any:
@@ -139,7 +141,7 @@ class Reader:
     def _read_key(self, key: Key) -> Any:
         if key.info.registry:
             chosen = self._choose(key)
-            self.values[key.name] = chosen and chosen[0]
+            self.values[key.name] = chosen and _plain(chosen[0])
             if chosen and (adapter := key.info.registry.adapter) and is_plain_module(chosen[1]):
                 settings = self._read_plain_module(chosen[1])
                 return Part(chosen[0], key.info.registry.load(adapter), settings)
@@ -160,6 +162,8 @@ class Reader:
             component = key.info.registry.load(name or "")
         except ConfigError as error:
             raise self.located(key.name, str(error)) from error
+        if key.info.registry is ENVIRONMENTS and makes_env(component):
+            component = ENVIRONMENTS.load(_MADE_ENV)
         if not isinstance(component, type) or not is_dataclass(settings_class(component)):
             raise self.located(key.name, "it must be a class whose Settings is a dataclass.")
         return name, component
@@ -186,6 +190,12 @@ class Reader:
         except (ValueError, ConfigError) as error:
             raise self.located(name, str(error)) from error
         return value
+
+
+def makes_env(component: Any) -> bool:
+    """Whether it is a function or another library's class. PyMARL's have ``env=pymarl``."""
+    is_known = hasattr(component, "Settings") or hasattr(component, "get_env_info")
+    return callable(component) and not is_known
 
 
 def _holds_data(kind: Any) -> bool:
@@ -227,4 +237,6 @@ def _hint(name: str, in_use: list[Key]) -> str:
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
+    if isinstance(value, Held):
+        return str.__str__(value)  # its name alone
     return str(value) if isinstance(value, Path) else value

@@ -8,11 +8,19 @@ from pathlib import Path
 from typing import Any
 
 from marl.core.errors import ConfigError, nearest
+from marl.core.held import NO_MODULE, Held
 
 
 def import_object(path: str) -> Any:
     """Import ``module:name``. The working directory is searched after installed packages."""
+    if isinstance(path, Held):
+        return path.target
     module_name, _, attribute = path.partition(":")
+    if module_name == NO_MODULE:
+        raise ConfigError(
+            f"'{attribute}' was defined in a notebook, a script or a function, and can't be "
+            "imported. Pass it again under that key, to marl.train, evaluate or load_policy."
+        )
     if not all(word.isidentifier() for word in [*module_name.split("."), attribute]):
         raise ConfigError(f"'{path}' is not an import path such as my_package.module:MyClass.")
     if str(Path.cwd()) not in sys.path:

@@ -47,8 +47,8 @@ class TeamEnv(ABC):
     """False if an episode does not follow from its seed and actions. A resumed run then starts
     new episodes, instead of replaying the open ones."""
 
-    def __init__(self, settings: Any) -> None:
-        self.settings = settings
+    def __init__(self, settings: Any = None) -> None:
+        self.settings = self.Settings() if settings is None else settings
 
     @abstractmethod
     def reset(self, seed: int) -> Observation:

@@ -1,5 +1,7 @@
 """The one training loop, for every runner and every algorithm."""
 
+from collections.abc import Callable
+
 import torch
 
 from marl.checkpoints.checkpoint import Checkpoint, PartName, best_before
@@ -41,6 +43,8 @@ class Loop:
         self.meter.on_step = display.testing
         self.clock = Clock()
         self.stop = StopRequest()
+        self.listener: Callable[..., None] = lambda hook, *arguments: None  # a Callback's hooks
+        self.ends_early = False  # set it, and this step is the last
         self._curriculum = Curriculum(self.settings.env_parameters)
         self._per_agent = not self.settings.runner.settings.rewards.common_reward
         self._played = EpisodeStatistics(self._per_agent)
@@ -49,6 +53,7 @@ class Loop:
         self._attended = 0  # the step at which intervals were last looked at
         self._tested: tuple[int, float] | None = None  # the latest test's step and return
         self._saved: tuple[int, int, float | None] | None = None
+        self._reported: int | None = None  # the latest test's step, unless that was before a resume
         self._mid_round = False
 
     def train(self) -> None:
@@ -71,8 +76,15 @@ class Loop:
         self.display.testing(None)
         report = statistics.report()
         self.logger.log(t_env, report)
-        self._tested = t_env, report["test_return_mean"]
+        self._tested, self._reported = (t_env, report["test_return_mean"]), t_env
         return report
+
+    def tell(self, hook: str, *arguments: object) -> None:
+        try:
+            self.listener(hook, *arguments)
+        except BaseException:
+            self.stop.at_safe_point = True  # a fault in a callback must not cost the training
+            raise
 
     def _collect(self) -> None:
         clock = self.clock
@@ -101,21 +113,32 @@ class Loop:
             wants_saving |= result.save
             self._show_progress()
             self.stop.check()
+        if self.clock.t_env > self._attended:
+            self.tell("on_step")
+        finished = self._test_log_and_save(wants_saving)
+        if self.ends_early and not finished:  # asked for as it saved
+            finished = self._test_log_and_save(wants_saving)
+        return not finished
 
+    def _test_log_and_save(self, wants_saving: bool) -> bool:
+        """Each if it is due, as all are at the last step. Returns whether this is the last."""
         settings, t_env = self.settings, self.clock.t_env
-        finished = t_env >= settings.t_max
+        finished = t_env >= settings.t_max or self.ends_early
 
         def is_due(interval: int, since: int = self._attended) -> bool:
             return finished or t_env // interval > since // interval  # so that it never drifts
 
         last_test = self._tested[0] if self._tested else 0
-        if (
+        if self._reported != t_env and (
             finished
             or (self._tested is None and settings.test_at_start)
             or (is_due(settings.test_interval, last_test) and self._may_test(last_test))
         ):
             self._show_progress()
-            self._announce(self.test())
+            report = self.test()
+            self._announce(report)
+            self.tell("on_test", report)
+            finished |= self.ends_early
         if is_due(settings.runner_log_interval or settings.log_interval):
             self.logger.log(t_env, self._runner_statistics())
         if is_due(settings.learner_log_interval or settings.log_interval):
@@ -128,7 +151,7 @@ class Loop:
         self._attended = t_env
         if wants_saving:
             self._save()
-        return not finished
+        return finished
 
     def _may_test(self, last_test: int) -> bool:
         is_paid_for = self.meter.is_paid_for(self.clock.t_env - last_test, self.settings.test_share)
@@ -186,6 +209,7 @@ class Loop:
         self.logger.flush()  # so that the curves reach as far as any checkpoint
         store.save(t_env, self._test_return_now(), parts)
         self._saved = progress
+        self.tell("on_save", store.saved[-1].path)
 
     def skip_to(self, t_env: int) -> None:
         """Go on from a step of which only the weights are known."""

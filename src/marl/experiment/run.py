@@ -2,8 +2,8 @@
 
 import time
 import traceback
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -38,8 +38,13 @@ def execute(
     folders: RunFolders,
     sinks: Sequence[Sink] = (),
     program: Sequence[str] = ("marl",),
+    follow: Callable[[Loop, RunFolders], AbstractContextManager[None]] | None = None,
 ) -> dict[str, float]:
-    """Returns the latest value of every statistic. ``program`` starts the commands it prints."""
+    """Returns the latest value of every statistic.
+
+    ``program`` starts the commands that it prints; with none, they are Python's calls.
+    ``follow`` surrounds the training or the test, once all is loaded.
+    """
     settings, began = config.settings, time.monotonic()
     with ExitStack() as cleanup:
         cleanup.enter_context(_exits_as_failures())
@@ -77,10 +82,13 @@ def execute(
             store = CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
         loop = Loop(config, parts, logger, display, store)
         _load(loop, start, weights, critic)
+        if follow:
+            cleanup.enter_context(follow(loop, folders))
         if settings.evaluate:
-            display.say(
-                f"{counted(settings.test_nepisode, 'test episode')}:\n{display.table(loop.test())}"
-            )
+            report = loop.test()
+            episodes = counted(settings.test_nepisode, "test episode")
+            display.say(f"{episodes}:\n{display.table(report)}")
+            loop.tell("on_test", report)
             return logger.latest
 
         if settings.use_tensorboard:
@@ -162,8 +170,9 @@ def _closing_summary(
     loop: Loop, folders: RunFolders, program: Sequence[str], seconds: float
 ) -> str:
     clock, settings, final = loop.clock, loop.settings, loop.logger.latest["test_return_mean"]
+    ending = "Stopped by a callback after" if clock.t_env < settings.t_max else "Finished in"
     lines = [
-        f"\nFinished in {timedelta(seconds=round(seconds))}: {counted(clock.t_env, 'step')}, "
+        f"\n{ending} {timedelta(seconds=round(seconds))}: {counted(clock.t_env, 'step')}, "
         f"{counted(clock.episodes, 'episode')}, {counted(clock.updates, 'update')}.",
         f"Final test return: {final:.4g} ({counted(settings.test_nepisode, 'episode')}).",
         f"Tests took {loop.meter.share(clock.t_env):.0%} of the simulation.",
@@ -176,14 +185,23 @@ def _closing_summary(
         curves = command_line(["tensorboard", "--logdir", shown(folders.curves.parent)])
         lines.append(f"See the curves:\n  {curves}")
     if loop.store and (best := loop.store.best):
-        evaluate = _command(program, settings, folders.models, "evaluate=True")
+        evaluate = _command(program, settings, folders.models, evaluate=True)
         lines.insert(2, f"Best: {best.test_return:.4g} at step {best.t_env:,} (load_step=best).")
         lines.append(f"Evaluate this run:\n  {evaluate}")
     return "\n".join(lines)
 
 
-def _command(program: Sequence[str], settings: RunSettings, models: Path, *more: str) -> str:
-    words = [*program, "with", f"checkpoint_path={shown(models)}", *more]
+def _command(
+    program: Sequence[str], settings: RunSettings, models: Path, evaluate: bool = False
+) -> str:
+    keys: dict[str, object] = {"checkpoint_path": shown(models)}
+    if evaluate:
+        keys["evaluate"] = True
     if shown(settings.local_results_path) != "results":
-        words.append(f"local_results_path={shown(settings.local_results_path)}")
-    return command_line(words)
+        keys["local_results_path"] = shown(settings.local_results_path)
+    if program:
+        return command_line([*program, "with", *(f"{key}={value}" for key, value in keys.items())])
+    words = [f"{key}={value!r}" for key, value in keys.items()]
+    if evaluate:
+        return f"marl.evaluate({', '.join([repr(shown(models)), *words[2:]])})"
+    return f"marl.train({', '.join(words)})"

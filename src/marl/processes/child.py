@@ -7,6 +7,7 @@ both packed. This module imports no torch.
 import faulthandler
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import traceback
@@ -25,8 +26,9 @@ class Host(Protocol):
     def close(self) -> None: ...
 
 
-def serve(pipe: Connection, last_words: Connection, make: Callable[[], Host]) -> None:
+def serve(pipe: Connection, last_words: Connection, recipe: bytes) -> None:
     _detach(pipe, last_words)
+    make: Callable[[], Host] = pickle.loads(recipe)  # an argument of spawn, which pickles them all
     with closing(make()) as host, suppress(EOFError, ConnectionError):
         while (order := unpack(pipe.recv_bytes())) != ["close"]:
             pipe.send_bytes(_answer(host, *order))

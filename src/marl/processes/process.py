@@ -16,6 +16,7 @@ from marl.core.errors import ConfigError, EnvError
 from marl.core.packing import pack, unpack
 from marl.processes.child import Host, serve
 from marl.processes.guard import GRACE_SECONDS, GUARD, Family
+from marl.processes.spawning import pickled, start
 
 START_SECONDS = 300.0
 """The least time allowed for a worker's first order, which waits for imports and launches."""
@@ -33,15 +34,16 @@ class Worker:
     start_method = "spawn"  # the only one that every system has
 
     def __init__(self, name: str, make: Callable[[], Host], timeout: float | None = None) -> None:
+        recipe = pickled(make)
         context: Any = multiprocessing.get_context(self.start_method)
         self.name = f"{name} on {socket.gethostname()}"
         self.pipe, far_end = context.Pipe()
         self._last_words, far_words = context.Pipe(duplex=False)
         self.process = context.Process(
-            target=serve, args=(far_end, far_words, make), name=name, daemon=True
+            target=serve, args=(far_end, far_words, recipe), name=name, daemon=True
         )
         with far_end, far_words:
-            self.process.start()
+            start(self.process)
         assert self.process.pid is not None
         GUARD.watch(self.process.pid)
         self._family = Family(self.process.pid)

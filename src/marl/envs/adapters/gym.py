@@ -48,13 +48,13 @@ class GymSettings(SpaceSettings):
 class GymEnv(TeamEnv):
     Settings = GymSettings
 
-    def __new__(cls, settings: GymSettings) -> Any:
+    def __new__(cls, settings: GymSettings, made: gymnasium.Env | None = None) -> Any:
         # EPyMARL registers PettingZoo's tasks as Gymnasium ids.
         return PettingZooEnv(settings) if from_epymarl(settings.key) else super().__new__(cls)
 
-    def __init__(self, settings: GymSettings) -> None:
+    def __init__(self, settings: GymSettings, made: gymnasium.Env | None = None) -> None:
         super().__init__(settings)
-        self.env = _make(settings.key, settings.kwargs)
+        self.env = _make(settings.key, settings.kwargs) if made is None else mend(made)
         seen: Any = self.env.observation_space
         done: Any = self.env.action_space
         self._is_team = (

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from marl.core.errors import EnvError, SettingError, nearest
+from marl.core.held import NO_MODULE
 from marl.core.registry import import_object
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec
@@ -45,13 +46,9 @@ class PettingZooSettings(SpaceSettings):
 class PettingZooEnv(TeamEnv):
     Settings = PettingZooSettings
 
-    def __init__(self, settings: SpaceSettings) -> None:
+    def __init__(self, settings: SpaceSettings, made: Any = None) -> None:
         super().__init__(settings)
-        factory = _find(settings.key)
-        try:
-            self.env = factory(**{"render_mode": "rgb_array", **own_copy(settings.kwargs)})
-        except (TypeError, ValueError, AssertionError):  # it has no such mode
-            self.env = construct(settings.key, factory, settings.kwargs)
+        self.env = _make(settings) if made is None else made
         if hasattr(self.env, "agent_iter"):
             raise _turn_based(settings.key)
         if not getattr(self.env, "possible_agents", None):
@@ -148,7 +145,17 @@ def _is_joined(state: Any, observations: list[Any]) -> bool:
     return np.array_equal(state.ravel(), np.concatenate(observations, axis=None))
 
 
+def _make(settings: SpaceSettings) -> Any:
+    factory = _find(settings.key)
+    try:
+        return factory(**{"render_mode": "rgb_array", **own_copy(settings.kwargs)})
+    except (TypeError, ValueError, AssertionError):  # it has no such mode
+        return construct(settings.key, factory, settings.kwargs)
+
+
 def _find(key: str) -> Callable[..., Any]:
+    if key.startswith(NO_MODULE):
+        return import_object(key)
     pettingzoo = import_module("pettingzoo")
     name = from_epymarl(key) or key
     if ":" in name:

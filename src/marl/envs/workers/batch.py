@@ -20,7 +20,7 @@ from marl.processes.process import Worker, ask, stop
 class WorkerBatch(TeamBatch):
     """The same rows, seeds and snapshots as ``Batched``, whatever the number of workers.
 
-    ``make`` is sent to the workers, so they must be able to import it.
+    ``make`` is sent to the workers.
     """
 
     def __init__(

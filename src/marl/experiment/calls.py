@@ -1,0 +1,72 @@
+"""``marl.train`` and ``marl.evaluate``."""
+
+import os
+import random
+import sys
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import numpy as np
+import torch
+
+from marl.compat.pymarl_models import saved_config
+from marl.config.keywords import from_keywords
+from marl.config.resolve import resolve_layer
+from marl.core.errors import CheckpointError
+from marl.experiment.callbacks import Callback, Callbacks
+from marl.experiment.handle import Run
+from marl.experiment.record import Recording
+
+_TURN = threading.RLock()  # a callback may start a run of its own
+
+
+def train(
+    config: str | os.PathLike[str] | None = None,
+    env: str | os.PathLike[str] | Callable[..., Any] | None = None,
+    *,
+    callbacks: Iterable[Callback | Callable[..., Any]] = (),
+    **settings: Any,
+) -> Run:
+    """What ``marl with config=... env=... key=value`` does, with the same result.
+
+    ``env`` is a name, a class, or a function that makes an environment. Other parts, such as
+    ``mixer``, are names or classes. ``checkpoint_path`` resumes a run.
+    """
+    chosen = {key: value for key, value in (("config", config), ("env", env)) if value is not None}
+    run = Run(Callbacks(callbacks))
+    with _borrowed_process():
+        resolved = resolve_layer(from_keywords(chosen | settings), saved_config)
+        Recording(follow=run._following).run(resolved)
+    return run
+
+
+def evaluate(checkpoint: str | os.PathLike[str], **settings: Any) -> dict[str, float]:
+    """The test statistics, such as ``test_return_mean``, of a run or of a model folder."""
+    if isinstance(checkpoint, Run):
+        if not checkpoint.config["save_model"]:
+            raise CheckpointError("This run has save_model=False, so it has no checkpoint to test.")
+        settings.setdefault("local_results_path", checkpoint.config["local_results_path"])
+    return train(checkpoint_path=checkpoint, evaluate=True, **settings).metrics
+
+
+@contextmanager
+def _borrowed_process() -> Iterator[None]:
+    """A run uses what the whole process shares. So runs take turns, and each puts it all back."""
+    with ExitStack() as undo:
+        if not _TURN.acquire(blocking=False):
+            print("Waiting for the run in another thread to end.", file=sys.stderr)
+            _TURN.acquire()
+        undo.callback(_TURN.release)
+        undo.callback(random.setstate, random.getstate())
+        undo.callback(np.random.set_state, np.random.get_state())  # noqa: NPY002
+        gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+        undo.enter_context(torch.random.fork_rng(devices=gpus))
+        undo.callback(torch.set_num_threads, torch.get_num_threads())
+        # As in a new process, whatever the caller has chosen for tensors of its own.
+        undo.callback(torch.set_default_dtype, torch.get_default_dtype())
+        torch.set_default_dtype(torch.float32)
+        undo.enter_context(torch.inference_mode(False))
+        undo.enter_context(torch.enable_grad())
+        yield
