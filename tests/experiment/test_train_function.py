@@ -168,14 +168,19 @@ def test_functions_and_other_libraries_classes_go_through_the_adapters():
 
 
 SCRIPT = f"""
+import sys, types
 import marl
-from examples.own_env import Rendezvous
 
-class Mine(Rendezvous):
-    pass
+# As a module that is loaded from a path, which no other process can import.
+sys.modules["loaded"] = loaded = types.ModuleType("loaded")
+exec("from examples.own_env import *\\nclass Base(Rendezvous): pass", vars(loaded))
+
+class Mine(loaded.Base):
+    def __init__(self):
+        super().__init__()
 
 for runner in "episode", "parallel":
-    marl.train("vdn", lambda: Mine(), runner=runner, n_workers=1, **{QUICK})
+    marl.train("vdn", Mine, runner=runner, n_workers=1, **{QUICK})
 """
 
 
@@ -184,6 +189,26 @@ def test_a_script_with_no_guard_can_use_workers(tmp_path):
     subprocess.run([sys.executable, "script.py"], check=True, timeout=300)
     here, there = tmp_path.glob("results/models/*")
     assert weights(here) == weights(there)
+
+
+NOTEBOOK = """
+class Plain(torch.nn.Linear):
+    def __init__(self, n_inputs, args):
+        super().__init__(n_inputs, args.n_actions)
+        self.scale = args.scale
+
+    def init_hidden(self):
+        return torch.zeros(1, 1)
+
+    def forward(self, x, hidden):
+        return super().forward(x) * self.scale, hidden
+"""
+
+
+def test_an_agent_written_for_pymarl_gets_its_keys_though_it_has_no_source():
+    cell = {"__name__": "notebook", "torch": torch}
+    exec(NOTEBOOK, cell)
+    assert train(agent=cell["Plain"], scale=2, t_max=10).config["scale"] == 2
 
 
 @pytest.mark.parametrize("hook", ["on_step", "on_test", "on_save"])
@@ -248,6 +273,7 @@ LOCK = threading.Lock()
         ({"env": lambda: ONE}, "a new environment each time"),
         ({"env": lambda: 3}, "must make a marl.TeamEnv"),
         ({"env": lambda: LOCK, "runner": "parallel"}, "can't be sent to another process"),
+        ({"learner": Noisy}, "must be a subclass of marl.Learner"),
         ({"mixer": lambda: 3}, "must be a class"),
         ({"callbacks": [Misspelt()]}, "on_tests would never be called. Did you mean 'on_test'?"),
         ({"callbacks": [Short()]}, "on_save(run, path)"),

@@ -1,4 +1,4 @@
-"""Which arguments the constructor of a class written for PyMARL takes."""
+"""Which arguments the constructor of a user's class takes."""
 
 import inspect
 import re
@@ -29,6 +29,16 @@ def asks_for(factory: Callable[..., Any], name: str) -> bool:
 
 def accepts(factory: Callable[..., Any], name: str) -> bool:
     return bool(_rest(factory)) or name in inspect.signature(factory).parameters
+
+
+def makes_env(component: Any) -> bool:
+    """Whether it is to be called with ``env_args``, and not with settings or as PyMARL's are."""
+    if not callable(component) or hasattr(component, "get_env_info"):
+        return False
+    if not hasattr(component, "Settings"):
+        return True
+    parameters = inspect.signature(component).parameters.values()
+    return all(p.kind in (p.KEYWORD_ONLY, p.VAR_KEYWORD) for p in parameters)
 
 
 def _rest(function: Callable[..., Any]) -> str:

@@ -44,6 +44,9 @@ def names_used_by(component: type) -> frozenset[str]:
         seen.add(module)
         names |= _names_in(module)
         waiting += map(inspect.getmodule, list(vars(module).values()))
+    for base in component.__mro__:  # a notebook's class has no source, but its methods have names
+        methods = vars(base).values() if base.__module__ == component.__module__ else ()
+        names.update(*(m.__code__.co_names for m in methods if inspect.isfunction(m)))
     return frozenset(names)
 
 

@@ -5,8 +5,8 @@ from contextlib import suppress
 from typing import Any
 
 from marl.config.coerce import is_nothing
-from marl.config.constructors import accepts, asks_for
-from marl.config.reader import ENV_PREFIX, flat_keys_of, makes_env, no_effect
+from marl.config.constructors import accepts, asks_for, makes_env
+from marl.config.reader import ENV_PREFIX, flat_keys_of, no_effect
 from marl.config.sources import CHECKPOINT, COMMAND_LINE, merge
 from marl.config.translation import Translation
 from marl.core.catalog import ENVIRONMENTS

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from marl.config.coerce import check_limits, coerce, is_nothing
+from marl.config.constructors import makes_env
 from marl.config.mappings import gather
 from marl.config.plain_modules import PlainModule, is_plain_module, names_used_by
 from marl.config.sources import CHECKPOINT, Entry, Layer
@@ -190,12 +191,6 @@ class Reader:
         except (ValueError, ConfigError) as error:
             raise self.located(name, str(error)) from error
         return value
-
-
-def makes_env(component: Any) -> bool:
-    """Whether it is a function or another library's class. PyMARL's have ``env=pymarl``."""
-    is_known = hasattr(component, "Settings") or hasattr(component, "get_env_info")
-    return callable(component) and not is_known
 
 
 def _holds_data(kind: Any) -> bool:

@@ -118,5 +118,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
             if getattr(self, key) and self.checkpoint_path:
                 raise SettingError(key, "checkpoint_path loads weights too; give only one.")
         parse_parameters(self.env_parameters)
+        if not hasattr(self.learner.factory, "check_pairing"):
+            raise SettingError("learner", "it must be a subclass of marl.Learner.")
         # A learner knows which controllers and runners it can work with.
         self.learner.factory.check_pairing(self)

@@ -24,7 +24,7 @@ class Held(str):
 def name_of(target: Callable[..., Any]) -> str:
     """Its import path, if another process would find it there; otherwise a ``Held``."""
     module, name = getattr(target, "__module__", None) or "", getattr(target, "__qualname__", "")
-    if getattr(sys.modules.get(module), name, None) is target and _can_be_found(module):
+    if getattr(sys.modules.get(module), name, None) is target and can_be_found(module):
         return f"{module}:{name}"
     held = Held(f"{NO_MODULE}:{_described(target)}")
     held.target = target
@@ -40,7 +40,8 @@ def remembered(models: Path) -> dict[str, Held]:
     return _BY_FOLDER.get(models.resolve(), {})
 
 
-def _can_be_found(module: str) -> bool:
+def can_be_found(module: str) -> bool:
+    """Not so the main script, nor a module that was loaded from a path."""
     package = module.partition(".")[0]
     finders = (finder for finder in sys.meta_path if hasattr(finder, "find_spec"))
     return package not in ("__main__", "__mp_main__") and any(

@@ -18,8 +18,8 @@ def make_env(part: Part[Any], context: EnvContext) -> Environment:
         return part.build(context)
     raise SettingError(
         "env",
-        f"'{part.name}' must be a subclass of marl.TeamEnv. For a class written for PyMARL or "
-        f"PettingZoo, use env=pymarl or env=pettingzoo with env_args.key={part.name}",
+        f"'{part.name}' must be a subclass of marl.TeamEnv. For a class written for PyMARL, "
+        "use env=pymarl and give the class as env_args.key.",
     )
 
 

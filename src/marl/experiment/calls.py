@@ -44,6 +44,8 @@ def train(
 
 def evaluate(checkpoint: str | os.PathLike[str], **settings: Any) -> dict[str, float]:
     """The test statistics, such as ``test_return_mean``, of a run or of a model folder."""
+    if not (checkpoint and isinstance(checkpoint, str | os.PathLike)):
+        raise CheckpointError(f"marl.evaluate takes a run or a model folder, not {checkpoint!r}.")
     if isinstance(checkpoint, Run):
         if not checkpoint.config["save_model"]:
             raise CheckpointError("This run has save_model=False, so it has no checkpoint to test.")

@@ -1,24 +1,45 @@
 """Starting a child of any program: also of a notebook, or of a script with no main guard."""
 
 import inspect
+import io
 import sys
 import threading
 from collections.abc import Callable
+from contextlib import ExitStack
 from multiprocessing.process import BaseProcess
-from types import ModuleType
+from types import FunctionType, ModuleType
 from typing import Any
 
 import cloudpickle
 
 from marl.core.errors import ConfigError
+from marl.core.held import can_be_found
 
-_STARTING = threading.Lock()
+_LOCK = threading.Lock()  # actors start in threads, and both jobs here change what those share
+
+
+class _Pickler(cloudpickle.Pickler):
+    """Left to itself, cloudpickle expects the child to find every module that we have loaded."""
+
+    def __init__(self, file: io.BytesIO, undo: ExitStack) -> None:
+        super().__init__(file)
+        self._undo = undo
+
+    def reducer_override(self, obj: Any) -> Any:
+        name = obj.__module__ if isinstance(obj, type | FunctionType) else ""
+        is_new = name in sys.modules and name not in cloudpickle.list_registry_pickle_by_value()
+        if is_new and not can_be_found(name):
+            cloudpickle.register_pickle_by_value(sys.modules[name])
+            self._undo.callback(cloudpickle.unregister_pickle_by_value, sys.modules[name])
+        return super().reducer_override(obj)
 
 
 def pickled(make: Callable[[], Any]) -> bytes:
     """For a child of ours. A class that it can't import travels whole."""
     try:
-        return bytes(cloudpickle.dumps(make))
+        with _LOCK, ExitStack() as undo:
+            _Pickler(file := io.BytesIO(), undo).dump(make)
+        return file.getvalue()
     except Exception as error:  # whatever some object's own pickling raises
         raise ConfigError(
             f"A class or function of this run can't be sent to another process: {error}. "
@@ -28,7 +49,7 @@ def pickled(make: Callable[[], Any]) -> bytes:
 
 def start(process: BaseProcess) -> None:
     """A child runs the main script again. One with no guard would train there, so it is hidden."""
-    with _STARTING:
+    with _LOCK:
         main = sys.modules["__main__"]
         if not _is_guarded(main):
             sys.modules["__main__"] = ModuleType("__main__")
