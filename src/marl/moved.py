@@ -7,6 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _TASKS = ("foraging", "games", "skirmish", "spread", "toolkit", "warehouse")
+_PROCESSES = ("child", "guard", "process", "relay")
 _VIEWING = ("camera", "live_view", "recording", "replays", "tiles", "window")
 
 # A package takes its modules with it, unless they have a line of their own.
@@ -17,6 +18,9 @@ MOVED = {
     "marl.core.config": "marl.config",
     **{f"marl.envs.{name}": f"marl.tasks.{name}" for name in _TASKS},
     "marl.envs.unity": "marl.unity",
+    **{f"marl.envs.workers.{name}": f"marl.processes.{name}" for name in _PROCESSES},
+    "marl.experiment.pymarl_critics": "marl.compat.pymarl_critics",
+    "marl.experiment.pymarl_weights": "marl.compat.pymarl_weights",
     "marl.experiment.sweep": "marl.sweeps",
     "marl.nets.pymarl": "marl.compat.pymarl_networks",
     "marl.replay": "marl.data",
@@ -30,7 +34,7 @@ def present_name(name: str) -> str | None:
 
 
 class _Forwarder(MetaPathFinder, Loader):
-    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:  # type: ignore[override]
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
         return ModuleSpec(name, self) if present_name(name) else None
 
     def exec_module(self, module: ModuleType) -> None:

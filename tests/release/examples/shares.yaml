@@ -1,0 +1,3 @@
+extends: vdn
+mixer: examples.own_mixer:SharesMixer
+evenness: 0.1   # the mixer's own key
