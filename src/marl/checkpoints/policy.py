@@ -16,6 +16,8 @@ from marl.config.run import ControllerChoice
 from marl.config.sources import CHECKPOINT, from_values
 from marl.controllers.actor import Actor
 from marl.controllers.base import Controller, Memory, Situation
+from marl.core import holdings
+from marl.core.attributes import ATTRIBUTES, of_controller
 from marl.core.errors import CheckpointError
 from marl.envs.contract import Actions, Rows, View
 
@@ -30,7 +32,10 @@ def load_controller(checkpoint: Checkpoint) -> Controller:
         with NoLargerThan(weights["mac"]):
             controller = mac.build(checkpoint.spec)
         controller.load_state_dict(weights["mac"])
-    return controller.requires_grad_(False).eval()
+        of_controller(controller).load(weights.get(ATTRIBUTES, {}), ["mac"])
+    for network in holdings.networks({"mac": controller}).values():
+        network.requires_grad_(False).eval()
+    return controller
 
 
 class CheckpointPlayer:

@@ -53,6 +53,8 @@ class Loop:
 
     def train(self) -> None:
         """Run until ``t_max``. If it is stopped or a simulator fails, it saves and raises."""
+        for note in self.learner.checkpoint_notes() if self.store else ():
+            self.display.say(note)
         with self.stop.listening():
             try:
                 while self._attend():
@@ -180,6 +182,8 @@ class Loop:
             "learner": self.learner.state_dict(),
             "loop": self._state_dict(),
         }
+        for note in self.learner.checkpoint_notes():
+            self.display.say(note)
         if self.settings.save_buffer:
             playing = None if self._mid_round else self.runner.state_dict()
             parts["experience"] = {"feed": self.feed.state_dict(), "runner": playing}
@@ -193,7 +197,7 @@ class Loop:
 
     def load_for_testing(self, checkpoint: Checkpoint) -> None:
         with checkpoint.fitting():
-            self.learner.mac.load_state_dict(checkpoint.read("learner")["mac"])
+            self.learner.load_networks(checkpoint.read("learner"), ["mac"])
             self._load_state_dict(checkpoint.read("loop"))
 
     def resume(self, checkpoint: Checkpoint) -> None:

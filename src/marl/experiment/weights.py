@@ -87,7 +87,6 @@ def _load(
                 f"{'; '.join(misfits[:3])}{more}.{_causes(learner, source, values)}"
             )
     with source.fitting():
-        for name in names:
-            learner.networks()[name].load_state_dict(saved[name])
+        learner.load_networks(saved, names)
     learner.start_from_loaded_weights()
     return f"Starting from the weights of {shown(source.path)}: {', '.join(names)}."

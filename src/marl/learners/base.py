@@ -11,6 +11,8 @@ from torch import Tensor, nn
 
 from marl.config.run import RunSettings
 from marl.controllers.base import Controller
+from marl.core import holdings
+from marl.core.attributes import ATTRIBUTES, Attributes
 from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.core.episode import Episode
@@ -47,8 +49,17 @@ class Learner(ABC):
     """Built as ``cls(settings, controller)``. It never logs or touches files.
 
     Every attribute that has a ``state_dict`` is saved under its name, and every module among them
-    is moved by ``to``: a subclass need only assign its networks and optimisers.
+    is moved by ``to``: a subclass need only assign its networks and optimisers. Its other
+    attributes are saved too, and those of all that it holds, but for the names in ``not_saved``.
     """
+
+    not_saved: tuple[str, ...] = (
+        "settings",
+        "spec",
+        "_attributes",
+        "_observers",
+        "_trained_modules",
+    )
 
     def __init__(self, settings: Any, controller: Controller) -> None:
         self.settings = settings
@@ -97,7 +108,9 @@ class Learner(ABC):
             )
 
     def networks(self) -> dict[str, nn.Module]:
-        return {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
+        """Every module, also those in lists and helpers. The search is too slow for each update."""
+        own = {name: part for name, part in vars(self).items() if isinstance(part, nn.Module)}
+        return own | holdings.networks(holdings.attributes(self))
 
     def start_from_loaded_weights(self) -> None:
         """Called when weights have come from another run, whose clock and targets have not."""
@@ -106,18 +119,36 @@ class Learner(ABC):
                 part.move(1.0)
 
     def to(self, device: torch.device) -> None:
-        for network in self.networks().values():
-            network.to(device).eval()
+        """A run calls it once the learner is built: what changes from then on counts as state."""
+        holdings.move(self.networks() | holdings.attributes(self), device)
+        self._attributes.device = device
 
     def state_dict(self) -> State:
         parts = vars(self).items()
-        return {name: part.state_dict() for name, part in parts if hasattr(part, "state_dict")}
+        state = {name: part.state_dict() for name, part in parts if hasattr(part, "state_dict")}
+        return state | {ATTRIBUTES: self._attributes.save()}
 
     def load_state_dict(self, state: State) -> None:
-        if differing := sorted(state.keys() ^ self.state_dict().keys()):
+        if differing := sorted((state.keys() ^ self.state_dict().keys()) - {ATTRIBUTES}):
             raise ValueError(f"only one of the two has: {', '.join(differing)}")
         for name, part_state in state.items():
-            getattr(self, name).load_state_dict(part_state)
+            if name != ATTRIBUTES:
+                getattr(self, name).load_state_dict(part_state)
+        self._attributes.load(state.get(ATTRIBUTES, {}))
+
+    def load_networks(self, state: State, names: Sequence[str]) -> None:
+        """Only these networks of a saved state, with all that they hold."""
+        for name in names:
+            getattr(self, name).load_state_dict(state[name])
+        self._attributes.load(state.get(ATTRIBUTES, {}), names)
+
+    def checkpoint_notes(self) -> list[str]:
+        """Lines for the user, each once, on attributes that a resume would not get right."""
+        return self._attributes.news()
+
+    @cached_property
+    def _attributes(self) -> Attributes:
+        return Attributes(self)
 
     @cached_property
     def _trained_modules(self) -> list[nn.Module]:

@@ -15,6 +15,8 @@ from marl.ops.passes import require_shape
 class CompiledStep:
     """Its twin is the agent's own ``forward`` with T = 1. It reads the live weights."""
 
+    not_saved = "*"
+
     def __init__(self, n_ids: int) -> None:
         self._n_ids = n_ids
         self._addresses: list[int] = []

@@ -116,6 +116,8 @@ class Pair:
     global generator, where the order would matter.
     """
 
+    not_saved = "*"
+
     def __init__(self) -> None:
         self._calls = 0
         self._draws = self._long = False

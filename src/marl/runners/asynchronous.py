@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from marl.controllers.base import Controller
+from marl.core.attributes import of_controller
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
 from marl.core.errors import SettingError
@@ -83,7 +84,7 @@ class AsyncRunner(Runner):
         return self._tester.survey(parameters)
 
     def attach(self, controller: Controller) -> None:
-        self._trained = controller
+        self._trained, self._attributes = controller, of_controller(controller)
         self._tester.attach(controller)
         if not self.context.trains:
             return
@@ -103,7 +104,7 @@ class AsyncRunner(Runner):
     def collect(self, demand: Demand, t_env: int) -> Collected:
         due = not self._weights or t_env - self._weights.t_env >= self.settings.sync_interval
         if due or demand.cut:
-            order = ["sync", self._trained.state_dict(), self._parameters]
+            order = ["sync", self._trained.state_dict(), self._attributes.save(), self._parameters]
             self._weights = Weights(pack(order), t_env)
         assert self._weights
         began, collected = time.monotonic(), Collected()

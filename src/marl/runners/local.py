@@ -6,6 +6,8 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
 from marl.controllers.base import Controller, Situation
+from marl.core import holdings
+from marl.core.attributes import of_controller
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
 from marl.core.rewards import RewardSettings
@@ -74,8 +76,11 @@ class LocalRunner(Runner):
     def attach(self, controller: Controller) -> None:
         # One row per slot is too little work for a GPU, and would wait for it at every step.
         on_cpu = all(parameter.device.type == "cpu" for parameter in controller.parameters())
-        self._trained = controller
-        self._acting = controller if on_cpu else copy.deepcopy(controller).cpu()
+        self._trained = self._acting = controller
+        if not on_cpu:
+            self._acting = copy.deepcopy(controller)
+            holdings.move({"mac": self._acting}, "cpu")
+            self._attributes = of_controller(self._trained), of_controller(self._acting)
         rewards, spectators = self.settings.rewards, self.context.spectators
         watchdog = Watchdog(self.spec.actions, self.settings.longest_episode)
         self._training = Rollout(self._train_env, self._acting, rewards, spectators, watchdog)
@@ -84,6 +89,7 @@ class LocalRunner(Runner):
     def sync(self, parameters: Mapping[str, float]) -> None:
         if self._acting is not self._trained:
             self._acting.load_state_dict(self._trained.state_dict())
+            self._attributes[1].follow(self._attributes[0].save())
         self._set_parameters(parameters)
 
     def _set_parameters(self, parameters: Mapping[str, float]) -> None:

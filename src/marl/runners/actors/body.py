@@ -10,6 +10,8 @@ from typing import Any
 import torch
 
 from marl.controllers.base import Situation
+from marl.core import holdings
+from marl.core.attributes import of_controller
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.errors import EnvError
@@ -60,14 +62,17 @@ class ActorBody:
         if self._env.spec != plan.spec:
             raise EnvError(f"The learner has {plan.spec}, but this actor has {self._env.spec}.")
         self._controller = plan.mac.build(plan.spec)
+        holdings.move({"mac": self._controller}, "cpu")
+        self._attributes = of_controller(self._controller)
         watchdog = Watchdog(plan.spec.actions, plan.longest_episode)
         self._rollout = Rollout(self._env, self._controller, plan.rewards, watchdog=watchdog)
         self._seeds = EpisodeSeeds(seed)
         self._rng = generator(run.seed, Stream.TRAIN_ACTIONS, *path)
         self._parameters: Mapping[str, float] = {}
 
-    def sync(self, weights: State, parameters: Mapping[str, float]) -> None:
+    def sync(self, weights: State, attributes: State, parameters: Mapping[str, float]) -> None:
         self._controller.load_state_dict(weights)
+        self._attributes.follow(attributes)
         if parameters != self._parameters:
             self._parameters = parameters
             self._env.set_parameters(parameters)
