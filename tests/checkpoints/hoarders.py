@@ -17,8 +17,8 @@ from marl.learners.q_learner import QSettings
 
 
 class Smoother:
-    def __init__(self):
-        self.mean, self.lock = 0.0, threading.Lock()
+    def __init__(self, learner):
+        self.mean, self.lock, self.learner = 0.0, threading.Lock(), learner
 
     def __call__(self, x):
         self.mean += 0.1 * (x - self.mean)
@@ -64,7 +64,7 @@ class Hoarder(marl.QLearner):
         }
         self.schedules = (torch.optim.lr_scheduler.StepLR(self.optimisers["heads"], 3, 0.9),)
         self.dice = [np.random.default_rng(0), random.Random(0), torch.Generator().manual_seed(0)]
-        self.recent, self.smooth = deque(maxlen=5), Smoother()
+        self.recent, self.smooth = deque(maxlen=5), Smoother(self)
         self.log, self.folder = logging.getLogger(__name__), Path("somewhere")
 
     def update(self, batch, clock):

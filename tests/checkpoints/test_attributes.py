@@ -175,6 +175,12 @@ def test_what_was_shared_stays_shared_and_what_was_parted_stays_parted():
     assert new.late[0] is new.net.weight and new.late[1] is new.b
 
 
+def test_a_lazy_layer_in_a_list_takes_its_saved_weights():
+    x = torch.ones(1, 3)
+    old, new, said = resumed(lambda: Holder(nets=[nn.LazyLinear(2)]), lambda h: h.nets[0](x))
+    assert torch.equal(old.nets[0](x), new.nets[0](x)) and not said
+
+
 def test_a_constant_that_is_now_built_differently_is_kept_and_named():
     old, new, said = resumed(lambda: Holder(table=torch.randn(3)), id)
     assert torch.equal(old.table, new.table) and "built differently now: table." in said

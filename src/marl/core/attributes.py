@@ -25,6 +25,7 @@ ATTRIBUTES = "(attributes)"
 
 Entry = list[Any] | None
 _ABSENT: Any = object()
+_HOLDER = "(holder)"  # the path of the holder itself, to which a helper may point back
 
 
 class Attributes:
@@ -35,7 +36,7 @@ class Attributes:
         parts = holdings.attributes(holder)
         held = dict(holdings.walk(parts))
         self.marks = {path: _mark(value) for path, value in held.items()}
-        self.built = holdings.registered(parts) | held
+        self.built = {_HOLDER: holder} | holdings.registered(parts) | held
         self.changed: set[str] = set()  # saved from then on: a copy must hear of a change back
         self._lost: list[str] | None = None
         self._overridden, self._unused = list[str](), list[str]()
@@ -102,15 +103,18 @@ class _NotBuiltError(Exception):
 class _Saver:
     def __init__(self, start: Attributes, parts: dict[str, Any]) -> None:
         self.start, self.lost = start, list[str]()
-        self.covered = holdings.owners(holdings.registered(parts))
+        self.covered = holdings.owners({_HOLDER: start.holder} | holdings.registered(parts))
         self.owners, self.first_owners = dict(self.covered), holdings.owners(start.built)
 
     def attributes(self, held: dict[str, Any], path: str, before: list[str]) -> State:
-        entries: State = {name: ["deleted"] for name in before if name not in held}
-        for name, value in held.items():
+        entries: State = {}
+        for name in [*held, *(name for name in before if name not in held)]:
             at, n_owners = f"{path}.{name}" if path else name, len(self.owners)
+            value = held[name] if name in held else self.start.built.get(at)
             try:
-                if not holdings.is_tool(value) and (entry := self.entry(value, at)):
+                if holdings.is_tool(value):
+                    continue
+                if entry := self.entry(value, at) if name in held else ["deleted"]:
                     entries[name] = entry
             except _NotBuiltError:
                 self.lost.append(f"{at} ({type(value).__name__})")

@@ -13,6 +13,7 @@ from typing import Any
 
 import torch
 from torch import nn
+from torch.utils.hooks import RemovableHandle
 
 SEQUENCES = (list, tuple, deque)
 SETS = (set, frozenset)
@@ -21,7 +22,7 @@ CONTAINERS = (dict, *SEQUENCES, *SETS)
 _TOOLS = (
     *(logging.Logger, logging.LoggerAdapter, logging.Handler, PurePath, IOBase, socket.socket),
     *(type(threading.Lock()), type(threading.RLock()), threading.Condition, threading.Event),
-    *(threading.Thread, queue.Queue, ModuleType, torch.device, torch.dtype),
+    *(threading.Thread, queue.Queue, ModuleType, torch.device, torch.dtype, RemovableHandle),
 )
 _OF_EVERY_MODULE = frozenset(vars(nn.Module()))
 
