@@ -7,6 +7,7 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 
 _TASKS = ("foraging", "games", "skirmish", "spread", "toolkit", "warehouse")
+_PROCESSES = ("child", "guard", "process", "relay")
 _VIEWING = ("camera", "live_view", "recording", "replays", "tiles", "window")
 
 # A package takes its modules with it, unless they have a line of their own.
@@ -18,7 +19,12 @@ MOVED = {
     "marl.core.config": "marl.config",
     **{f"marl.envs.{name}": f"marl.tasks.{name}" for name in _TASKS},
     "marl.envs.unity": "marl.unity",
+    **{f"marl.envs.workers.{name}": f"marl.processes.{name}" for name in _PROCESSES},
+    "marl.experiment.pymarl_critics": "marl.compat.pymarl_critics",
+    "marl.experiment.pymarl_weights": "marl.compat.pymarl_weights",
     "marl.experiment.sweep": "marl.sweeps",
+    "marl.learners.td": "marl.learners.returns",
+    "marl.ops.returns": "marl.learners.returns",
     "marl.nets.pymarl": "marl.compat.pymarl_networks",
     "marl.replay": "marl.data",
 }

@@ -86,6 +86,7 @@ class ActorCriticOptimiserSettings(OptimiserSettings):
 class Optimiser:
     """Trains those weights of ``modules`` that need gradients. ``torch`` is torch's optimiser."""
 
+    not_saved = ("torch", "_lr")  # the first is in its own state, and the rate is the run's
     progress = 0.0  # of the run's annealing; its learner keeps this up to date
 
     def __init__(self, settings: OptimiserSettings, modules: Iterable[nn.Module | None]) -> None:

@@ -27,11 +27,11 @@ class Fields(Protocol):
 @dataclass(frozen=True)
 class EncoderSettings:
     encoder_dim: int = setting(64, "Features drawn from each image or entity list.", at_least=1)
-    image_encoder: Literal["conv", "patches"] = setting(
-        "conv", "A stack of convolutions, or one layer on patches, which is far quicker on grids."
-    )
     standardise_observations: bool = setting(
         False, "Standardise vector observations and states by their running mean and variance."
+    )
+    image_encoder: Literal["conv", "patches"] = setting(
+        "conv", "A stack of convolutions, or one layer on patches, which is far quicker on grids."
     )
 
 

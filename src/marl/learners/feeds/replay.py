@@ -45,18 +45,18 @@ class ReplaySettings:
     )
     burn_in: int = setting(10, "Steps before a window that warm the memory up.", at_least=0)
     prefill_steps: int = setting(0, "Steps of random play before the first update.", at_least=0)
-    success_share: float = setting(
-        0.0,
-        "The share of each batch drawn from the steps before a rare reward.",
-        at_least=0,
-        below=1,
-    )
     prioritised_replay: bool = setting(False, "Sample by TD error, with importance weights.")
     priority_alpha: float = setting(0.6, "How strongly priorities count.", at_least=0, at_most=1)
     priority_beta: float = setting(
         0.4, "The importance weights' first exponent.", at_least=0, at_most=1
     )
     priority_beta_anneal_time: int = setting(200_000, "Steps until it reaches 1.", at_least=0)
+    success_share: float = setting(
+        0.0,
+        "The share of each batch drawn from the steps before a rare reward.",
+        at_least=0,
+        below=1,
+    )
 
     def __post_init__(self) -> None:
         if self.buffer_size is None and self.buffer_steps is None:
