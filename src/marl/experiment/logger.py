@@ -8,6 +8,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any, Protocol
 
+from marl.core.backend import Backend
+
 
 class Sink(Protocol):
     def write(self, t_env: int, statistics: Mapping[str, float]) -> None: ...
@@ -50,6 +52,11 @@ class SacredSink:
                 observer.run_entry["config"] = observer.run_entry["config"] | {
                     key: value for key, value in values.items() if not isinstance(value, dict)
                 }
+
+    def record_backend(self, backend: Backend) -> None:
+        declined = [f"{what}: {why}" for what, why in backend.declined.items()]
+        record = {"kernels": backend.kernels, "declined": declined}
+        self._run.info = self._run.info | {"backend": record}
 
     def flush(self) -> None:
         """Write now what Sacred would write at its next heartbeat, up to 10 s later."""
@@ -114,6 +121,11 @@ class Logger:
         for sink in self.sinks:
             if hasattr(sink, "record_settings"):
                 sink.record_settings(values, reasons)
+
+    def record_backend(self, backend: Backend) -> None:
+        for sink in self.sinks:
+            if hasattr(sink, "record_backend"):
+                sink.record_backend(backend)
 
     def flush(self) -> None:
         """A checkpoint must not be ahead of its curves."""

@@ -69,6 +69,8 @@ def execute(
         display.say(
             f"{settings.name} on {settings.task}, seed {settings.seed}: {parts.runner.spec}"
         )
+        display.say(str(parts.backend))
+        logger.record_backend(parts.backend)
         if fitting.told:
             display.say(fitting.told)
         if not settings.evaluate:

@@ -98,8 +98,7 @@ class Learner(ABC, Generic[S, C]):
         self.progress = self.annealing(clock.t_env)
         for optimiser in self._parts(Optimiser):
             optimiser.progress = self.progress
-        for network in self._trained:
-            network.train()
+        self._set_training(True)
         try:
             result = self.update(batch, clock)
             for bonus in filter(None, (returns.bonus for returns in self._parts(Returns))):
@@ -107,8 +106,7 @@ class Learner(ABC, Generic[S, C]):
                 result = replace(result, metrics={**result.metrics, **paid, **bonus.update(batch)})
             return result
         finally:
-            for network in self._trained:
-                network.eval()
+            self._set_training(False)
 
     def observe(self, episodes: Sequence[Episode]) -> None:
         """Show newly collected episodes to every normaliser."""
@@ -172,9 +170,17 @@ class Learner(ABC, Generic[S, C]):
     def _attributes(self) -> Attributes:
         return Attributes(self)
 
+    def _set_training(self, mode: bool) -> None:
+        for module in self._trained:
+            vars(module)["training"] = mode  # torch's own way takes as long as a small update
+        for module in reversed(self._trained):  # the outermost has the last word
+            if type(module).train is not nn.Module.train:
+                module.train(mode)
+
     @cached_property
     def _trained(self) -> list[nn.Module]:
-        return [n for n in self.networks().values() if isinstance(n, Returns) or _learns(n)]
+        networks = (n for n in self.networks().values() if isinstance(n, Returns) or _learns(n))
+        return [*nn.ModuleList(networks).modules()]
 
     def _parts(self, kind: type[P]) -> Iterator[P]:
         """Its attributes of that kind, and those in its lists and dictionaries."""

@@ -1,7 +1,6 @@
 """``runner=ray``: the actors of ``runner=async``, on whichever machines a Ray cluster has."""
 
 import logging
-import pickle
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -14,6 +13,7 @@ from marl.processes.child import Host
 from marl.processes.guard import GRACE_SECONDS
 from marl.processes.process import START_SECONDS
 from marl.processes.relay import Relay
+from marl.processes.spawning import pickled
 from marl.runners.actors.crew import Seat
 from marl.runners.actors.transports import Transport
 from marl.runners.asynchronous import AsyncRunner, AsyncSettings
@@ -72,7 +72,7 @@ class OnRay:
         # The relay notices a hung actor. This limit is for a relay that has itself gone silent.
         self._limit = max(timeout, START_SECONDS) + _PATIENCE
         try:
-            placed, waited = relay.start.remote(name, pickle.dumps(make), timeout), 0.0
+            placed, waited = relay.start.remote(name, pickled(make), timeout), 0.0
             while not ray.wait([placed], timeout=_POLL)[0]:
                 if closing.is_set():
                     raise EnvError("The run has ended.")
