@@ -7,7 +7,7 @@ from operator import attrgetter
 import pytest
 import torch
 
-from marl import Clock
+from marl import ActorCriticLearner, Clock
 from marl.core.errors import DivergedError
 from tests.learners.test_every_preset import next_batch
 from tests.running import CHAOS, parts_of
@@ -20,10 +20,18 @@ COMPILED = [
     "qmix td_lambda=0.5 window=3 burn_in=2 standardise_observations=True",
     "qmix prioritised_replay=True hypernet_layers=1 env_args.actions=branched",
     "ia2c common_reward=False use_rnn=False",
-    "mappo eps_clip=0.01 entropy_coef=0.5",
+    "mappo eps_clip=0.01 entropy_coef=0.5 target_kl=1e-3",
+    "mappo learner=tests.accel.test_losses:OwnLoop",
     "mappo env_args.actions=branched standardise_observations=True",
     "mappo critic_use_rnn=True obs_individual_obs=True n_minibatches=2 rollout_steps=20",
 ]
+
+
+class OwnLoop(ActorCriticLearner):
+    """It gets the kernel of each loss, but not that of the whole update."""
+
+    def train_policy(self, batch, estimates):
+        return super().train_policy(batch, estimates)
 
 
 def fused(learner):

@@ -106,6 +106,9 @@ class Optimiser:
             parameter.grad = None
         first, *others = losses.values()
         sum(others, first).backward(inputs=[p for p in self.parameters if p.requires_grad])
+        return self._follow_gradients(losses)
+
+    def _follow_gradients(self, losses: Mapping[str, Tensor]) -> Tensor:
         grads = [p.grad for p in self.parameters if p.grad is not None]
         norm = torch.stack(torch._foreach_norm(grads or [torch.zeros(())])).norm()
         if not math.isfinite(length := float(norm)):

@@ -1,7 +1,8 @@
-"""Plans for ``ActorCriticLearner``: each loss with its gradient, and both at once on two cores."""
+"""Plans for ``ActorCriticLearner``: each loss with its gradient, and the whole update."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,43 +26,95 @@ from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
-from marl.learners.actor_critic import ActorCriticLearner, Estimates
+from marl.learners.actor_critic import ActorCriticLearner, Estimates, Minibatches
 from marl.learners.base import Loss, UpdateResult
 from marl.learners.optimiser import Optimiser
 from marl.nets.critics.value import StateValue
 
 POLICY_LOSS = Restated(ActorCriticLearner, "policy_loss")
 CRITIC_LOSS = Restated(ActorCriticLearner, "critic_loss", "_assess")
-STATE_VALUE, STEP = Restated(StateValue, "forward", "body_inputs"), Restated(Optimiser, "step")
+STATE_VALUE, STEP = (
+    Restated(StateValue, "forward", "body_inputs"),
+    Restated(Optimiser, "step", "_follow_gradients"),
+)
 UPDATE = Restated(
     ActorCriticLearner,
     *("update", "improve_critic", "improve_policy", "train_critic", "train_policy"),
     *("finish_advantages", "clip_range", "entropy_weight"),
 )
+MINIBATCH = Restated(EpisodeBatch, "__getitem__")
 
 Head = Callable[..., tuple[np.ndarray, np.ndarray]]
 """From the mask's count, outputs and fields, to shares of some means and the first's gradient."""
 
 
-def policy_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:
+class Rollout(NamedTuple):
+    """One network's loss on a batch. Its inputs serve every epoch, as no encoder has weights."""
+
+    weights: list[Tensor]
+    inputs: list[np.ndarray]
+    head: Head
+    fields: list[np.ndarray]  # the last is the mask
+    names: tuple[str, ...]  # of the head's means, the loss first
+
+    def means(self, episodes: Tensor | None) -> tuple[np.ndarray, list[Tensor]]:
+        """And the weights' gradients."""
+        arrays, chosen = [*map(array, self.weights)], None if episodes is None else episodes.numpy()
+        mask = self.fields[-1] if chosen is None else self.fields[-1][chosen]
+        count, shape = max(int(mask.sum()), 1), (len(mask), *self.inputs[0].shape[1:])
+
+        def gradient(share: Any) -> tuple[np.ndarray, Sequence[np.ndarray]]:
+            network, outputs = agent_forward(arrays, True, *(x[share] for x in self.inputs))
+            means, d_outputs = self.head(count, outputs, *(x[share] for x in self.fields))
+            return means, network.backward(d_outputs, None)[1]
+
+        shares = [(h if chosen is None else chosen[h],) for h in halves(shape, self.weights)]
+        means, gradients = zip(*on_each(gradient, shares), strict=True)
+        return np.sum(means, 0), summed(gradients)
+
+    def loss(self) -> Loss:
+        means, gradients = self.means(None)
+        value, *others = torch.from_numpy(means).unbind()
+        terms = {self.names[0]: with_gradients(value, self.weights, gradients)}
+        return Loss(terms, dict(zip(self.names[1:], others, strict=True)))
+
+    def improve(
+        self, optimiser: Optimiser, epochs: Minibatches, norm_name: str, target_kl: float | None
+    ) -> dict[str, Tensor]:
+        history = []
+        for episodes in (episodes for epoch in epochs for episodes in epoch):
+            means, gradients = self.means(episodes)
+            for weight, gradient in zip(self.weights, gradients, strict=True):
+                weight.grad = gradient
+            norm = optimiser._follow_gradients({self.names[0]: torch.from_numpy(means[:1])})
+            history.append([*means, float(norm)])
+            if target_kl and means[self.names.index("kl")] > target_kl:
+                break
+        overall = torch.from_numpy(np.mean(history, 0, dtype=np.float32)).unbind()
+        return dict(zip((*self.names, norm_name), overall, strict=True))
+
+
+Reader = Callable[[EpisodeBatch, Estimates], Rollout]
+
+
+def _policy(witness: Witness, learner: ActorCriticLearner) -> tuple[list[Tensor], Reader]:
     witness.methods(learner, POLICY_LOSS)
     bounds = softmax_bounds(witness, mac := witness.attribute(learner, "mac"))
     weights = require_cpu(witness, layers.controller_weights(witness, mac))
 
-    def loss(batch: EpisodeBatch, estimates: Estimates) -> Loss:
+    def read(batch: EpisodeBatch, estimates: Estimates) -> Rollout:
         start, mask = mac.start_of(batch), batch.decision_mask
         inputs = mac.batch_inputs(batch, start), batch.alive, start["hidden"], batch.acts
         fields = [batch[name] for name in ("avail_actions", "actions", "log_probs")]
         fields += [estimates.advantages.expand_as(mask), mask]
         terms = float(learner.clip_range()), float(learner.entropy_weight())
-        value, *means = _means(weights, inputs, partial(policy_gradient, bounds, *terms), fields)
-        names = "entropy", "kl", "clip_fraction"
-        return Loss({"pg_loss": value}, dict(zip(names, means, strict=True)))
+        head, names = partial(policy_gradient, bounds, *terms), ("entropy", "kl", "clip_fraction")
+        return Rollout(weights, _arrays(inputs), head, _arrays(fields), ("pg_loss", *names))
 
-    return loss
+    return weights, read
 
 
-def critic_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:
+def _critic(witness: Witness, learner: ActorCriticLearner) -> tuple[list[Tensor], Reader]:
     witness.methods(learner, CRITIC_LOSS)
     settings = witness.attribute(learner, "settings")
     if settings.value_clip or settings.returns.huber_delta:
@@ -70,43 +123,72 @@ def critic_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:
     layers.require_no_weights(witness, witness.attribute(critic, "inputs"))
     witness.module(body := witness.attribute(critic, "body"), layers.AGENT)
     weights = layers.only_weights_of(witness, critic, layers.shared_weights(witness, body))
-    require_cpu(witness, weights)
 
-    def loss(batch: EpisodeBatch, estimates: Estimates) -> Loss:
+    def read(batch: EpisodeBatch, estimates: Estimates) -> Rollout:
         x, filled = critic.body_inputs(batch)
         memory = torch.empty(len(batch), 0, 0) if estimates.memory is None else estimates.memory
-        fields = estimates.returns, batch.step_mask.expand_as(estimates.returns)
-        (value,) = _means(weights, (x, filled, memory, filled), _squared_error, fields)
-        return Loss({"critic_loss": value}, {})
+        inputs = _arrays([x, filled, memory, filled])
+        fields = _arrays([estimates.returns, batch.step_mask.expand_as(estimates.returns)])
+        return Rollout(weights, inputs, _squared_error, fields, ("critic_loss",))
 
-    return loss
+    return require_cpu(witness, weights), read
+
+
+def policy_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:
+    _, read = _policy(witness, learner)
+    return lambda batch, estimates: read(batch, estimates).loss()
+
+
+def critic_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:
+    _, read = _critic(witness, learner)
+    return lambda batch, estimates: read(batch, estimates).loss()
 
 
 def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
-    """Only code that is as shipped surely shares nothing between the critic and the policy."""
+    """The critic and the policy at once, on two cores, and without autograd."""
     witness.methods(learner, UPDATE)
-    policy_loss(witness, learner)
-    critic_loss(witness, learner)
-    optimisers = [witness.attribute(learner, n) for n in ("optimiser", "critic_optimiser")]
-    for optimiser in optimisers:
-        witness.methods(optimiser, STEP)
+    witness.code(MINIBATCH)
+    of_policy, read_policy = _policy(witness, learner)
+    of_critic, read_critic = _critic(witness, learner)
+    if {*of_policy} & {*of_critic} or learner.critic.judges_actions:
+        raise DeclinedError("the policy depends on the critic")
+    for name, weights in (("optimiser", of_policy), ("critic_optimiser", of_critic)):
+        witness.methods(optimiser := witness.attribute(learner, name), STEP)
         if type(witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
             raise DeclinedError("the optimiser is not one of torch's")
-    shared = set(learner.mac.parameters()) & set(learner.critic.parameters())
-    if shared or learner.critic.judges_actions:
-        raise DeclinedError("the policy depends on the critic")
+        trained = witness.attribute(optimiser, "parameters")
+        if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
+            raise DeclinedError("some weights are tied, frozen or added")
 
-    def at_once(batch: EpisodeBatch, clock: Clock) -> UpdateResult:
+    def at_once(batch: EpisodeBatch, clock: Clock) -> Any:
+        if not all(map(_is_plain, of_policy + of_critic)):
+            return NotImplemented
         settings, (estimates, metrics) = learner.settings, learner.estimate(batch)
         for_critic = learner.shuffle(batch, settings.critic_epochs or settings.epochs)
         for_policy = learner.shuffle(batch, settings.epochs)
-        of_critic, of_policy = both(
-            partial(learner.improve_critic, batch, estimates, for_critic),
-            partial(learner.improve_policy, batch, estimates, for_policy),
-        )
-        return UpdateResult(metrics | of_critic | of_policy)
+
+        def critic() -> dict[str, Tensor]:
+            rollout = read_critic(batch, estimates)
+            return rollout.improve(learner.critic_optimiser, for_critic, "critic_grad_norm", None)
+
+        def policy() -> dict[str, Tensor]:
+            finished, own = learner.finish_advantages(batch, estimates)
+            rollout, optimiser = read_policy(batch, finished), learner.optimiser
+            return rollout.improve(optimiser, for_policy, "grad_norm", settings.target_kl) | own
+
+        one, other = both(critic, policy)
+        return UpdateResult(metrics | one | other)
 
     return at_once
+
+
+def _is_plain(weight: Tensor) -> bool:
+    hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
+    return weight.requires_grad and weight.is_contiguous() and not hooks
+
+
+def _arrays(tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    return [*map(array, tensors)]
 
 
 def _squared_error(
@@ -116,21 +198,3 @@ def _squared_error(
     require_shape("the critic's values", own, returns.shape)
     np.subtract(own, returns, out=errors[:, :-1, :, 0], where=mask)
     return np.square(errors).reshape(-1).sum(keepdims=True) / count, errors * (2 / count)
-
-
-def _means(
-    weights: list[Tensor], inputs: Sequence[Tensor], head: Head, fields: Sequence[Tensor]
-) -> list[Tensor]:
-    """Those of ``head`` on an agent's outputs. The last of ``fields`` is the mask."""
-    arrays, given, read = ([*map(array, tensors)] for tensors in (weights, inputs, fields))
-    count = max(int(read[-1].sum()), 1)
-
-    def gradient(half: slice) -> tuple[np.ndarray, Sequence[np.ndarray]]:
-        network, outputs = agent_forward(arrays, True, *(x[half] for x in given))
-        means, d_outputs = head(count, outputs, *(x[half] for x in read))
-        return means, network.backward(d_outputs, None)[1]
-
-    shares = [(half,) for half in halves(given[0].shape, weights)]
-    means, gradients = zip(*on_each(gradient, shares), strict=True)
-    value, *others = torch.from_numpy(np.sum(means, 0)).unbind()
-    return [with_gradients(value, weights, summed(gradients)), *others]
