@@ -94,7 +94,7 @@ def test_every_function_that_a_kernel_skips_has_a_fingerprint(words):
 @pytest.fixture(scope="module")
 def learners():
     built = []
-    for words in ("qmix standardise_observations=True", "vdn", "mappo", "ippo"):
+    for words in ("qmix standardise_observations=True", "vdn", "mappo", "ippo n_minibatches=2"):
         with parts_of(f"{SMALL} config={words} batch_size=3") as parts:
             built.append((parts, next_batch(parts, marl.Clock())))
     return built

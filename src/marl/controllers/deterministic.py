@@ -59,11 +59,11 @@ class DeterministicController(PolicyController):
         return any(tensor.numel() for tensor in super().initial_state(1).values())
 
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
-        outputs, _, hidden = self.step(view, memory)
-        policy = self.distribution(outputs[:, 0], torch.from_numpy(view["avail_actions"]))
+        stepped, _, hidden = self.step(view, memory)
+        outputs = stepped.numpy()[:, 0]
         greedy = situation.mode == "test" and self._test_greedy
-        discrete = self.choose(policy, view["avail_actions"], situation, greedy)
-        continuous = np.tanh(policy.mean.numpy())
+        discrete, _ = self.choose(outputs, view["avail_actions"], situation, greedy)
+        continuous = np.tanh(outputs[..., self.spec.actions.n_choices :])
         if situation.mode == "random":
             continuous = situation.rng.uniform(-1, 1, continuous.shape).astype(np.float32)
         elif not greedy:

@@ -1,6 +1,7 @@
 """What the controllers that output a policy have in common."""
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from marl.controllers.base import Situation
@@ -14,6 +15,15 @@ class PolicyController(NetworkController):
 
     def __init__(self, settings: NetworkSettings, spec: EnvSpec, n_extra_outputs: int = 0) -> None:
         super().__init__(settings, spec, spec.actions.width + n_extra_outputs)
+
+    @property
+    def is_plain_softmax(self) -> bool:
+        """Whether the outputs are logits and nothing else."""
+        return not (self.spec.actions.continuous or self.has_own_distribution)
+
+    @property
+    def has_own_distribution(self) -> bool:
+        return type(self).distribution is not PolicyController.distribution
 
     def log_std(self, outputs: Tensor) -> Tensor:
         """The spread of the continuous parts; a deterministic policy never draws on it."""
@@ -30,14 +40,21 @@ class PolicyController(NetworkController):
         return ActionDistribution(logits, available, actions.branches, means, self.log_std(outputs))
 
     def choose(
-        self, policy: ActionDistribution, available: np.ndarray, situation: Situation, greedy: bool
-    ) -> np.ndarray:
-        """``[R, A, branches]``. Adding Gumbel noise makes the arg-max a draw from the softmax."""
-        noise = np.zeros(available.shape) if greedy else situation.rng.gumbel(size=available.shape)
-        scores, start = np.where(available, noise, -np.inf), 0
-        chosen = np.zeros((*available.shape[:2], len(policy.log_probs)), np.int64)
-        for branch, log_probs in enumerate(policy.log_probs):
-            own = scores[..., start : (start := start + log_probs.shape[-1])]
-            liking = 0 if situation.mode == "random" else log_probs.numpy()
-            chosen[..., branch] = (own + liking).argmax(-1)
-        return chosen
+        self, outputs: np.ndarray, available: np.ndarray, situation: Situation, greedy: bool
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """From logits to ``[R, A, branches]``, and their log-probability ``[R, A]``.
+
+        Adding Gumbel noise makes the arg-max a draw from the softmax.
+        """
+        branches, logits = self.spec.actions.branches, outputs[..., : available.shape[-1]]
+        if not branches:
+            return np.zeros(logits.shape, np.int64), np.zeros(logits.shape[:2], np.float32)
+        scores = np.zeros(logits.shape) if greedy else situation.rng.gumbel(size=logits.shape)
+        scores = np.where(
+            available, scores + (0 if situation.mode == "random" else logits), -np.inf
+        )
+        by_branch = np.split(scores, np.cumsum(branches[:-1], dtype=int), -1)
+        chosen = np.stack([own.argmax(-1) for own in by_branch], -1)
+        given, mask = torch.from_numpy(logits), torch.from_numpy(available)
+        policy = ActionDistribution(given, mask, branches, none := given[..., :0], none)
+        return chosen, policy.log_prob(torch.from_numpy(chosen), none).numpy()

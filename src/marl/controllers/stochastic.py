@@ -14,6 +14,7 @@ from marl.core.scheme import Scheme
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.ops.distributions import ActionDistribution
 
 LOG_STD_RANGE = (-5.0, 2.0)
 
@@ -65,11 +66,16 @@ class StochasticController(PolicyController):
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The branches' choices, the continuous part before its tanh, and their log-probability."""
         policy = self.distribution(outputs, torch.from_numpy(available))
-        discrete, x = self.choose(policy, available, situation, greedy), policy.mean.numpy()
+        mean, none = policy.mean, outputs[..., :0]
+        logits = torch.cat([*policy.log_probs, none], -1).numpy()
+        (discrete, log_probs), x = self.choose(logits, available, situation, greedy), mean.numpy()
+        if not x.size:
+            return discrete, x, log_probs
         if situation.mode == "random":
             x = np.arctanh(situation.rng.uniform(-0.999, 0.999, x.shape)).astype(np.float32)
         elif not greedy:
             x = x + policy.log_std.exp().numpy() * situation.rng.standard_normal(
                 x.shape, np.float32
             )
-        return discrete, x, policy.log_prob(torch.from_numpy(discrete), torch.from_numpy(x)).numpy()
+        normal = ActionDistribution(none, none, (), mean, policy.log_std)
+        return discrete, x, log_probs + normal.log_prob(none, torch.from_numpy(x)).numpy()

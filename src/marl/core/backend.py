@@ -1,7 +1,7 @@
 """The one door to ``marl.accel``, without which everything runs, only more slowly."""
 
 import importlib
-from importlib.util import find_spec
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 
@@ -22,7 +22,7 @@ def accelerate(part: object, backend: Literal["auto", "torch"] = "auto") -> Back
     """Let kernels stand in for methods of a learner or a network, and of the networks in it."""
     if backend == "torch":
         return Backend([], {})
-    if not ((spec := find_spec("marl.accel")) and spec.origin):
+    if not Path(__file__).parents[1].joinpath("accel", "attach.py").is_file():
         return Backend([], {"Everything": "marl.accel is missing"})
     found: Backend = importlib.import_module("marl.accel.attach").attach(part)
     return found

@@ -42,7 +42,7 @@ UPDATE = Restated(
     *("update", "improve_critic", "improve_policy", "train_critic", "train_policy"),
     *("finish_advantages", "clip_range", "entropy_weight"),
 )
-MINIBATCH = Restated(EpisodeBatch, "__getitem__")
+MINIBATCH = Restated(EpisodeBatch, "__getitem__", "_is_constant")
 
 Head = Callable[..., tuple[np.ndarray, np.ndarray]]
 """From the mask's count, outputs and fields, to shares of some means and the first's gradient."""
