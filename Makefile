@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+FINGERPRINTS := $(BIN)/python -m marl.core.fingerprints
 
-.PHONY: train test test-services test-all lint reference
+.PHONY: train test test-services test-all lint reference fingerprints
 
 train: .venv/core
 	$(BIN)/python main.py with config=qmix env=unity $(ARGS)
@@ -23,9 +24,14 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(FINGERPRINTS) | diff src/marl/core/fingerprints.json - || { echo "Run: make fingerprints"; false; }
 
 reference: .venv/core
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+# Declares the source as it stands to be plain marl. Runs of any other are labelled as variants.
+fingerprints: .venv/core
+	$(FINGERPRINTS) > src/marl/core/fingerprints.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

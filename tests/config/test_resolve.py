@@ -191,9 +191,30 @@ def test_tuned_settings_are_announced_and_yield_to_the_user(write):
     assert config.values["td_lambda"] == float(tuned["td_lambda"].value) > 0
     assert config.values["t_max"] == 7
     assert "td_lambda=" in config.notices[0] and "t_max" not in config.notices[0]
-    write("mine.yaml", "extends: qmix\n")
-    for words in ("config=mine.yaml env=unity", "config=qmix env=unity env_args.path=stand-in-3m"):
-        assert configure(words).values["td_lambda"] == 0
+    write("build.yaml", "extends: unity\nenv_args: {path: stand-in-3m}")
+    for words in ("env=build.yaml", "env=unity env_args.path=stand-in-3m"):
+        assert configure(f"config=qmix {words}").values["td_lambda"] == 0
+
+
+@pytest.mark.parametrize("preset", ["qmix", "qmix_ns", "mappo"])
+@pytest.mark.parametrize("env", ["spread", "game.yaml", "game.yaml env=spread"])
+def test_a_file_that_extends_a_preset_has_its_tuned_settings(write, preset, env):
+    write("base.yaml", f"extends: {preset}\ngamma: 0.5")
+    write("mine.yaml", f"extends: base.yaml\nname: {preset}\nlr: 0.25")
+    write("game.yaml", "extends: spread\nt_max: 7")
+    mine = configure(f"config=mine.yaml env={env} seed=1")
+    typed = "" if env == "spread" else "t_max=7"
+    plain = configure(f"config={preset} env=spread seed=1 gamma=0.5 lr=0.25 {typed}")
+    assert (mine.values, mine.notices) == (plain.values, plain.notices)
+    assert mine.notices[0].startswith("Tuned for") and mine.values["td_lambda"] > 0
+
+
+@pytest.mark.parametrize("preset", ["qmix", "mappo", "maddpg"])
+def test_naming_that_file_again_on_a_resume_keeps_them(write, preset):
+    words = ["config=" + write("mine.yaml", f"extends: {preset}"), "env=spread"]
+    trained = resolve(words).values
+    resumed = resolve([*words, "checkpoint_path=x"], lambda _: trained).values
+    assert resumed == trained | {"checkpoint_path": str(Path("x").resolve())}
 
 
 def test_every_tuned_file_names_presets_and_keys_that_exist():

@@ -17,6 +17,7 @@ from marl.checkpoints.policy import load_policy
 from marl.cli import main
 from marl.deploy import referee
 from marl.deploy.players import local_player, play_at_random
+from marl.deploy.protocol import MAX_BODY_BYTES
 from marl.deploy.server import listen, url_of
 from marl.deploy.stage import Stage
 from marl.deploy.turn_based import open_turn_based
@@ -212,6 +213,21 @@ def test_a_reply_that_trickles_for_ever_times_out(tmp_path):
     with raw_server(trickle) as url:
         (record,) = play(tmp_path, url, *SMALL_GO, "--timeout", 0.2, "--reconnects", 0, code=3)
     assert record["detail"] == "no reply within 0.2 s"
+
+
+def test_a_reply_that_is_too_long_is_not_asked_for_again(tmp_path):
+    with raw_server(reply_with(" " * (MAX_BODY_BYTES + 1))) as url:
+        (record,) = play(tmp_path, url, *SMALL_GO, code=3)
+    assert "is over" in record["detail"] and record["moves"][0]["retries"] == 0
+
+
+def test_no_proxy_and_no_redirect_is_followed(tmp_path, monkeypatch):
+    with raw_server(reply_with('{"discrete": [[25]]}')) as other:
+        monkeypatch.setenv("http_proxy", other)
+        monkeypatch.setenv("no_proxy", "")
+        with raw_server(reply_with("", f"307 X\r\nLocation: {other}/act\r\nNote:")) as url:
+            (record,) = play(tmp_path, url, *SMALL_GO, code=3)
+    assert record["detail"].startswith("HTTP 307")
 
 
 def test_a_server_may_hang_up_between_moves(tmp_path):

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from marl.core.errors import MarlError
-from marl.results.files import JsonFile
+from marl.results.files import read_json
 from marl.results.listing import list_runs
 from marl.results.runs import TEST_RETURN, find_runs
 from tests.results.written import BEGAN, EPYMARL_RUN, dump, write_run
@@ -90,12 +90,18 @@ def test_a_file_cut_anywhere_gives_only_true_values(tmp_path, name):
     whole, counts = json.loads(content), set()
     for length in range(0, len(content), 7):
         (copy / name).write_bytes(content[:length])
-        entries = JsonFile(copy / name).entries()
+        entries = read_json(copy / name)
         assert all(whole[key] == value for key, value in entries.items())
         counts.add(len(entries))
         (row,) = list_runs(find_runs([copy]))
         assert (row["steps"], row["latest"]) == (436, 0)
     assert max(counts) >= len(whole) - 1
+
+
+def test_what_only_python_writes_is_read(tmp_path):
+    write_run(tmp_path, (math.inf, 1), label="\udc80")
+    run = only_run(tmp_path)
+    assert (run.settings["label"], values(run)) == ("\udc80", [(0, math.inf), (100, 1)])
 
 
 @pytest.mark.parametrize("indent, newline", [(None, "\n"), (4, "\n"), (2, "\r\n")])

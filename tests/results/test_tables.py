@@ -37,3 +37,8 @@ def test_latex_is_escaped():
 def test_a_terminal_gets_straight_columns_and_no_control_codes():
     lines = as_columns([["실험", "1"], ["\x1b[2J\n", "22"]], to_the_right=[1]).splitlines()
     assert lines == ["실험        1", r"\x1b[2J\n  22"]
+
+
+def test_a_terminal_gets_markup_as_text_and_long_cells_whole():
+    cells = ["[bold]x[/] :smile:", "word " * 500 + "end"]
+    assert as_columns([cells]) == "  ".join(cells)

@@ -6,7 +6,7 @@ from typing import Any
 
 from marl.cli import browsing
 from marl.core.words import counted
-from marl.results.differences import differing, significant
+from marl.results.differences import differing, significant, variant_keys
 from marl.results.listing import (
     COLUMNS,
     HEADINGS,
@@ -37,7 +37,8 @@ def main(argv: list[str]) -> int:
         browsing.require_metric(runs, flags.metric)
     rows = select(sort(list_runs(runs, flags.metric), flags.sort, flags.reverse), flags.where)
     if flags.json or flags.csv:
-        keys = [k for k in differing([significant(row.run) for row in rows]) if k not in COLUMNS]
+        settings = [significant(row.run) for row in rows]
+        keys = sorted({*differing(settings)}.union(*map(variant_keys, settings)) - {*COLUMNS})
         browsing.emit((_json if flags.json else _csv)(rows, keys))
     elif rows:
         varied = varied_settings(rows)

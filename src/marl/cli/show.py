@@ -1,7 +1,9 @@
 """``marl show``: one run, its checkpoints and the command that repeats it."""
 
 import argparse
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from marl.checkpoints.checkpoint import Checkpoint, best_of, step_folders
@@ -9,7 +11,7 @@ from marl.cli import browsing
 from marl.cli.program import program_words
 from marl.core.errors import CheckpointError, MarlError, nearest
 from marl.core.paths import command_line, shown
-from marl.results.differences import text
+from marl.results.differences import assignments, text, variant_keys
 from marl.results.files import mapping
 from marl.results.listing import Row, duration, list_runs
 from marl.results.runs import Run, find_runs
@@ -32,6 +34,7 @@ def main(argv: list[str]) -> int:
         "Failure": _failure(row.run),
         "Statistics": _statistics(row.run),
         "Settings": as_columns([(key, text(value)) for key, value in row.run.settings.items()]),
+        "Your files, and their copies": _own_files(row.run),
         "Checkpoints": _checkpoints(row.run),
         "Commands": "\n".join(f"{what}:\n  {printable(how)}" for what, how in _commands(row.run)),
     }
@@ -64,7 +67,9 @@ def _find(name: str, folders: Sequence[str]) -> Row:
 def _overview(row: Row) -> str:
     run = row.run
     facts = {
-        **{key: row[key] for key in ("status", "algorithm", "task", "seed", "library")},
+        **{key: row[key] for key in ("status", "algorithm")},
+        "variant": assignments(run.settings, variant_keys(run.settings)) or None,
+        **{key: row[key] for key in ("task", "seed", "library")},
         "steps": row["steps"] and f"{row['steps']:,}",
         **{key: row[key] for key in ("resumes", "evaluates", "started")},
         "time": row["seconds"] and duration(row["seconds"]),
@@ -79,6 +84,19 @@ def _failure(run: Run) -> str:
     trace = run.record.get("fail_trace")
     lines = "".join(map(str, trace)).splitlines() if isinstance(trace, list) else []
     return "\n".join(map(printable, lines[-12:]))
+
+
+def _own_files(run: Run) -> str:
+    """The user's modules and settings files, and those of ours that were edited."""
+    experiment = mapping(run.record.get("experiment"))
+    table = []
+    with suppress(KeyError, TypeError, ValueError):  # an earlier release's record, or a damaged one
+        copies = dict(experiment["sources"])
+        for name in run.own_meta["files"]:
+            file = Path(os.path.normpath(Path(experiment["base_dir"], name)))
+            copy = run.path.parent / copies[name]
+            table.append((shown(file), shown(copy) if copy.is_file() else "-"))
+    return as_columns(table)
 
 
 def _statistics(run: Run) -> str:

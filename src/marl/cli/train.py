@@ -27,6 +27,7 @@ from marl.config.pymarl import split_flags
 from marl.core.errors import ConfigError, MarlError, nearest
 from marl.experiment.folders import RunFolders, require_writable
 from marl.experiment.logger import SacredSink
+from marl.experiment.provenance import record_code
 
 DESCRIPTION = """Train or evaluate a team of agents:
 
@@ -80,7 +81,9 @@ def main(argv: list[str]) -> int:
         folders = [results / "sacred", *map(Path, filter(None, [options["--file_storage"]]))]
         experiment.observers += map(RunFolderObserver, {f.resolve(): f for f in folders}.values())
     handled = dict.fromkeys(["--mongo_db", "--file_storage"])
-    return _run(experiment, command, options | handled, _meta(config))
+    meta = _meta(config)
+    meta["marl"] |= record_code(experiment, config)
+    return _run(experiment, command, options | handled, meta)
 
 
 class _Stderr:

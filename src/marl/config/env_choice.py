@@ -35,13 +35,16 @@ def choose_environment(given: Layer, algorithm: Layer) -> Chosen:
             if choice.origin != COMMAND_LINE and is_foreign(str(choice.value)):
                 known_as = str(choice.value)  # a line of their config.json
             continue
-        file = presets.load_file("envs", choice).layer
+        users = presets.load_file("envs", choice)
+        file = users.layer
         name = str(file["env"].value) if "env" in file else ""
         is_theirs = not name or is_foreign(name) or any(mark in file for mark in ENV_MARKS)
         if presets.is_users_file("envs", last) or not (is_theirs or env in (name, "pymarl")):
             notices.append(presets.replaced(choice, last))
             continue
-        preset = presets.Preset(merge(preset.layer, file, {"env": preset.layer["env"]}), None)
+        layer = merge(preset.layer, file, {"env": preset.layer["env"]})
+        own = {key: entry for key, entry in users.own.items() if key != "env"}
+        preset = users._replace(layer=layer, shipped_as=None, defaults={}, own=own)
         known_as = name or known_as
     if env == "pymarl" and is_foreign(known_as):
         _keep_their_key(given, merge(preset.layer, algorithm))

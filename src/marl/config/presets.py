@@ -10,6 +10,7 @@ from marl.config.pymarl_envs import OWN_CLASS_HINT
 from marl.config.sources import COMMAND_LINE, Entry, Layer, from_file, merge, user_path
 from marl.core.catalog import ENVIRONMENTS
 from marl.core.errors import ConfigError, nearest
+from marl.core.fingerprints import as_shipped
 from marl.core.paths import slug
 
 Kind = Literal["algs", "envs"]
@@ -20,6 +21,9 @@ class Preset(NamedTuple):
     layer: Layer
     shipped_as: str | None  # its name among the shipped presets; None for a user's own file
     defaults: Layer = {}  # noqa: RUF012 - what a file of PyMARL's expects beneath it
+    builds_on: str | None = None  # the preset of ours that it is, or that it extends
+    own: Layer = {}  # noqa: RUF012 - what the user's files set
+    files: tuple[Path, ...] = ()  # the user's
 
 
 def shipped(*parts: str) -> Path:
@@ -35,15 +39,7 @@ def defaults() -> Layer:
 
 
 def load_algorithm(choice: Entry) -> Preset:
-    """``<name>_ns`` is the preset ``<name>`` with separate parameters for each agent."""
-    name = str(choice.value).lower().removesuffix(".yaml")
-    base = name.removesuffix(UNSHARED_SUFFIX)
-    unshared = name not in preset_names("algs") and base != name and base in preset_names("algs")
-    if not unshared or _is_file(Path(str(choice.value))):
-        return _load("algs", choice, Path())
-    preset = _load("algs", Entry(base, choice.origin), Path())
-    own = {"name": Entry(name, choice.origin), "share_parameters": Entry(False, choice.origin)}
-    return Preset(merge(preset.layer, own), base)
+    return _load("algs", choice, Path())
 
 
 def load_environment(choice: Entry) -> Preset:
@@ -95,6 +91,12 @@ def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ())
     name = str(choice.value)
     path, stem = folder / user_path(name), name.lower().removesuffix(".yaml")
     is_shipped = stem in preset_names(kind) and not (_looks_like_path(name) and _is_file(path))
+    shared = stem.removesuffix(UNSHARED_SUFFIX)
+    if kind == "algs" and shared in preset_names(kind) and not (is_shipped or _is_file(path)):
+        # <name>_ns is the preset <name> with separate parameters for each agent.
+        preset = _load(kind, Entry(shared, choice.origin), folder, above)
+        own = {"name": Entry(stem, choice.origin), "share_parameters": Entry(False, choice.origin)}
+        return preset._replace(layer=merge(preset.layer, own))
     if is_shipped:
         path = shipped(kind, f"{stem}.yaml")
     elif not _is_file(path):
@@ -115,4 +117,10 @@ def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ())
         base = _load(kind, parent, path.parent, (*above, path.resolve()))
     named = {"name": Entry(path.stem, choice.origin, by_user=False)} if kind == "algs" else {}
     beneath = base.defaults or pymarl.defaults_under(layer, path)
-    return Preset(merge(base.layer, named, layer), stem if is_shipped else None, beneath)
+    preset = Preset(merge(base.layer, named, layer), stem if is_shipped else None, beneath)
+    # As in PyMARL, people also put files of their own beside ours.
+    if is_shipped and f"presets/{kind}/{path.name}" in as_shipped():
+        return preset._replace(builds_on=stem)
+    return preset._replace(
+        builds_on=base.builds_on, own=merge(base.own, layer), files=(*base.files, path)
+    )

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +21,7 @@ from marl.config.sources import (
     from_values,
     merge,
     nest,
+    user_path,
 )
 from marl.core.errors import ConfigError
 from marl.core.settings import Part
@@ -58,19 +59,26 @@ class Config:
     values: dict[str, Any]  # every key that the run reads, fit for Sacred and for JSON
     notices: tuple[str, ...] = ()
     entries: Layer = field(default_factory=dict, compare=False)  # the keys that something has set
+    files: tuple[Path, ...] = field(default=(), compare=False)  # the user's that were read
 
     def over(self, defaults: Layer) -> "Config":
         """The same run, with ``defaults`` for keys that nothing has set."""
-        return _read(merge(defaults, self.entries), self.notices)
+        return _read(merge(defaults, self.entries), self.notices, self.files)
 
 
 def resolve(assignments: Iterable[str], saved_config: SavedConfig | None = None) -> Config:
     """The configuration that the words after ``with`` ask for, or a ``ConfigError``."""
-    return resolve_layer(from_assignments(assignments), saved_config)
+    words = list(assignments)
+    config = resolve_layer(from_assignments(words), saved_config)
+    bare = (user_path(word) for word in words if word and "=" not in word)
+    return replace(config, files=(*config.files, *bare))
 
 
 def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Config:
-    """Merge order: defaults, environment file, algorithm file, tuned settings, ``given``."""
+    """Merge order: defaults, environment file, algorithm file, tuned settings, ``given``.
+
+    Tuned settings yield to what the user's own files set.
+    """
     given = dict(given)
     choice = given.pop("config", None)
     algorithm = presets.load_algorithm(choice) if choice else presets.Preset({}, None)
@@ -85,24 +93,30 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     loads = bool(checkpoint.checkpoint_path and saved_config)
     if loads and saved_config and (saved := saved_config(checkpoint)):
         entries = merge(defaults, _inherit(saved, environment, algorithm), given)
+        if algorithm.files and algorithm.builds_on:
+            # The preset beneath the user's file must not undo the tuning that the run had.
+            reader = Reader(pymarl.translate(entries, their_defaults, known_as)[0])
+            tuned = presets.tuned(reader.read(EnvChoice).task, algorithm.builds_on)
+            had = from_values(saved, CHECKPOINT, by_user=False)
+            undone = (tuned.keys() & had.keys()) - algorithm.own.keys() - given.keys()
+            entries |= {key: had[key] for key in undone if key in algorithm.layer}
     else:
         why = "A checkpoint of PyMARL's holds no settings. " if loads else ""
         _require_choices(entries, bool(choice) or "learner" in given, why)
         entries = merge(entries, _as_recorded(entries, their_defaults), given)
         untuned = Reader(pymarl.translate(entries, their_defaults, known_as)[0])
         untuned.check_names(RunSettings)  # a typo explains more than what it leads to
-        if algorithm.shipped_as and environment.shipped_as and not loads:
-            task = untuned.read(EnvChoice).task
-            tuned = presets.tuned(task, algorithm.shipped_as)
-            entries = merge(entries, _NOT_FROM_THE_SCENE if tuned else {}, tuned, given)
-            notices += _tuning_notices(f"{algorithm.shipped_as} on {task}", tuned, given)
+        if (environment.shipped_as or environment.builds_on) and not loads:
+            entries, said = _tune(entries, untuned, environment, algorithm, given)
+            notices += said
 
     if "seed" not in entries or is_nothing(entries["seed"].value):
         entries["seed"] = Entry(secrets.randbelow(10**9), "at random")
     notices += _evaluate_for_replay(entries, saved)
     entries, translated = pymarl.translate(entries, their_defaults, known_as)
     notices += _text_notices(entries)
-    return _read(entries, (*notices, *translated, *Reader(entries).check_names(RunSettings)))
+    notices += [*translated, *Reader(entries).check_names(RunSettings)]
+    return _read(entries, tuple(notices), (*environment.files, *algorithm.files))
 
 
 def resolve_env(assignments: Iterable[str]) -> Part[Any]:
@@ -116,10 +130,10 @@ def resolve_env(assignments: Iterable[str]) -> Part[Any]:
     return reader.read(EnvChoice).env
 
 
-def _read(entries: Layer, notices: tuple[str, ...]) -> Config:
+def _read(entries: Layer, notices: tuple[str, ...], files: tuple[Path, ...]) -> Config:
     reader = Reader(entries)
     settings = reader.read(RunSettings)
-    return Config(settings, {"env_args": {}} | nest(reader.values.items()), notices, entries)
+    return Config(settings, {"env_args": {}} | nest(reader.values.items()), notices, entries, files)
 
 
 def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
@@ -163,6 +177,25 @@ def _text_notices(entries: Layer) -> list[str]:
         for name, entry in entries.items()
         if name.startswith(KWARGS) and name != KWARGS and stays_text(entry.value)
     ]
+
+
+def _tune(
+    entries: Layer,
+    untuned: Reader,
+    environment: presets.Preset,
+    algorithm: presets.Preset,
+    given: Layer,
+) -> tuple[Layer, list[str]]:
+    """``entries`` with the tuned settings of the algorithm, or else of the one that it extends."""
+    for name in filter(None, (algorithm.shipped_as, algorithm.builds_on)):
+        task = untuned.read(EnvChoice).task
+        if tuned := presets.tuned(task, name):
+            own = merge(environment.own, algorithm.own)
+            # Where tuning says nothing, the algorithm's file still overrules the environment's.
+            own = {key: e for key, e in own.items() if key in tuned or entries.get(key) is e}
+            notices = _tuning_notices(f"{name} on {task}", tuned, merge(own, given))
+            return merge(entries, _NOT_FROM_THE_SCENE, tuned, own, given), notices
+    return entries, []
 
 
 def _tuning_notices(pairing: str, tuned: Layer, given: Layer) -> list[str]:

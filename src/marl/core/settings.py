@@ -13,7 +13,7 @@ or a union of these with None. Checks across fields raise ``SettingError`` in ``
 from dataclasses import MISSING, dataclass, field
 from typing import Any, Generic, TypeVar
 
-from marl.core.registry import Registry
+from marl.core.registry import Registry, prefer_local
 
 T = TypeVar("T")
 
@@ -85,3 +85,13 @@ class Part(Generic[T]):
     def build(self, *arguments: Any, **keywords: Any) -> T:
         factory: Any = self.factory
         return factory(self.settings, *arguments, **keywords)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _empty_part, (self.name,), vars(self)
+
+
+def _empty_part(name: str) -> Part[Any]:
+    """Runs in a worker before pickle imports the class, which must be the one that we have."""
+    if ":" in name:
+        prefer_local(name.partition(":")[0])
+    return object.__new__(Part)

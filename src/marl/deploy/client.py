@@ -1,12 +1,12 @@
 """A policy server, as a player."""
 
-import http.client
+import asyncio
 import json
-import socket
-import threading
+import ssl
 from contextlib import suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+
+import httpx
 
 from marl.core.errors import ConfigError, MarlError
 from marl.deploy.protocol import MAX_BODY_BYTES, Reply, Turn, write_turn
@@ -41,34 +41,31 @@ class RemotePlayer:
 
     def __init__(self, url: str, timeout: float, token: str | None = None) -> None:
         try:
-            parts = urlsplit(url)
-            if not parts.hostname or "@" in parts.netloc or parts.query or not url.isascii():
+            address = httpx.URL(url)
+            is_plain = url.isascii() and not (address.userinfo or address.query)
+            if not (is_plain and address.host and 0 <= (address.port or 0) < 2**16):
                 raise ValueError
-            secure = parts.scheme == "https"
-            kind = http.client.HTTPSConnection if secure else http.client.HTTPConnection
-            self._connection = kind(
-                parts.hostname, parts.port or kind.default_port, timeout=timeout
-            )
-        except (ValueError, http.client.InvalidURL):
+        except (ValueError, httpx.InvalidURL):
             raise ConfigError(
                 "A server's address has the form http://HOST:PORT. Tokens go in --token-file."
             ) from None
-        self._path, self._timeout = f"{parts.path.rstrip('/')}/act", timeout
-        self._headers = {"Content-Type": "application/json"}
-        if token:
-            self._headers["Authorization"] = f"Bearer {token}"
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        self._client = httpx.AsyncClient(
+            base_url=address,
+            headers=headers | ({"Authorization": f"Bearer {token}"} if token else {}),
+            timeout=None,  # its own starts afresh with each byte, and asyncio's does not
+            verify=ssl.create_default_context(),
+            trust_env=False,
+        )
+        self._loop, self._timeout, self._is_open = asyncio.Runner(), timeout, False
 
     def __call__(self, turn: Turn) -> Reply:
         try:
-            status, body = self._exchange(write_turn(turn))
-        except (OSError, http.client.HTTPException) as error:
-            self.close()
-            if isinstance(error, TimeoutError):
-                raise CommunicationError(f"no reply within {self._timeout:g} s") from error
-            raise CommunicationError(f"{type(error).__name__}: {str(error)[:200]}") from error
-        if len(body) > MAX_BODY_BYTES:
-            self.close()
-            raise CommunicationError(f"the reply is over {MAX_BODY_BYTES:,} bytes", final=True)
+            status, body = self._loop.run(self._exchange(write_turn(turn)))
+        except TimeoutError as error:
+            raise CommunicationError(f"no reply within {self._timeout:g} s") from error
+        except (httpx.HTTPError, OSError) as error:
+            raise CommunicationError(_first_cause(error)) from error
         if status != 200:
             passing = status >= 500 or status in (408, 429)
             said = body[:400].decode(errors="replace")
@@ -79,34 +76,33 @@ class RemotePlayer:
             raise CommunicationError(f"the reply is not JSON: {error}") from error
 
     def close(self) -> None:
-        self._connection.close()
+        with self._loop:
+            self._loop.run(self._client.aclose())
 
-    def _exchange(self, request: bytes) -> tuple[int, bytes]:
-        if self._connection.sock is not None:
+    async def _exchange(self, request: bytes) -> tuple[int, bytes]:
+        was_open, self._is_open = self._is_open, False
+        if was_open:
             # Servers hang up on idle connections, as while the other side thinks. That is no fault.
-            try:
-                return self._post(request)
-            except ConnectionError:
-                self.close()
-        self._connection.connect()
-        return self._post(request)
+            with suppress(httpx.ReadError, httpx.WriteError, httpx.RemoteProtocolError):
+                return await self._post(request)
+        return await self._post(request)
 
-    def _post(self, request: bytes) -> tuple[int, bytes]:
-        """A socket's time-out starts afresh with each byte, so a timer bounds the whole reply."""
-        line, late = self._connection.sock, threading.Event()
+    async def _post(self, request: bytes) -> tuple[int, bytes]:
+        body = bytearray()
+        async with (
+            asyncio.timeout(self._timeout),
+            self._client.stream("POST", "act", content=request) as response,
+        ):
+            async for piece in response.aiter_raw():
+                body += piece
+                if len(body) > MAX_BODY_BYTES:
+                    problem = f"the reply is over {MAX_BODY_BYTES:,} bytes"
+                    raise CommunicationError(problem, final=True)
+        self._is_open = True
+        return response.status_code, bytes(body)
 
-        def hang_up() -> None:
-            late.set()
-            with suppress(OSError):
-                line.shutdown(socket.SHUT_RDWR)
 
-        timer = threading.Timer(self._timeout, hang_up)
-        timer.start()
-        try:
-            self._connection.request("POST", self._path, request, self._headers)
-            with self._connection.getresponse() as response:
-                return response.status, response.read(MAX_BODY_BYTES + 1)
-        finally:
-            timer.cancel()
-            if late.is_set():
-                raise TimeoutError
+def _first_cause(error: BaseException) -> str:
+    """httpx's own error says only that it could not connect."""
+    cause = error.__cause__ or error.__context__
+    return _first_cause(cause) if cause else f"{type(error).__name__}: {str(error)[:200]}"

@@ -34,6 +34,7 @@ BOOKKEEPING = (
 )
 # Returns can't be compared across these, so they split a task, and not an algorithm.
 _OF_THE_TASK = ("env_args.", "env_parameters.", "reward_scalarisation")
+_ENV_CODE = "code.env"  # so does this, but a run that did not record it may have had the same
 
 
 def significant(run: Run, ignore: Sequence[str] = ()) -> dict[str, Any]:
@@ -58,9 +59,17 @@ def differing(all_settings: Sequence[Settings]) -> list[str]:
     return sorted(keys)
 
 
+def variant_keys(settings: Settings) -> list[str]:
+    """The keys that say that it ran the user's code. They are shown even if no rival differs."""
+    own = [key for key in settings if key.startswith("code.") and key != _ENV_CODE]
+    keys = [name for key in own for name in (key.removeprefix("code."), key) if name in settings]
+    return keys + ["before_resume"] * ("code." in str(settings.get("before_resume")))
+
+
 def task_keys(same_task: Sequence[Settings]) -> list[str]:
     """The keys by which runs on one task played different versions of it."""
-    given = (item for one in same_task for item in one.items() if item[0].startswith(_OF_THE_TASK))
+    prefixes = (*_OF_THE_TASK, _ENV_CODE)
+    given = (item for one in same_task for item in one.items() if item[0].startswith(prefixes))
     values = group_by(given, lambda item: item[0])
     keys = {key for key, items in values.items() if any(item != items[0] for item in items)}
     # To lack a key says something only beside a run of the same program.

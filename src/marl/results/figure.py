@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from rich.cells import cell_len
 
 from marl.core.errors import MarlError
 from marl.core.optional import require
@@ -19,7 +20,7 @@ from marl.results.differences import group_by
 from marl.results.fonts import fonts_for
 from marl.results.groups import Group, Grouping
 from marl.results.runs import TEST_RETURN
-from marl.results.tables import printable, text_width
+from marl.results.tables import printable
 
 FORMATS = (".png", ".svg", ".pdf")
 MAX_PANELS = 36
@@ -128,7 +129,7 @@ class Plot:
             counts = sorted({b.n_seeds for g, b in bands.items() if g.method == method})
             seeds = f"{counts[0]}–{counts[-1]}" if counts[1:] else f"{counts[0]}"
             labels.append(_wrapped(f"{printable(method)}, n={seeds}", round(width * 12)))
-        n_columns = max(1, int(width / (0.6 + 0.075 * max(map(text_width, labels)))))
+        n_columns = max(1, int(width / (0.6 + 0.075 * max(map(cell_len, labels)))))
         legend = figure.legend(
             handles.values(), labels, loc="outside lower center", ncols=n_columns, frameon=False
         )
@@ -136,7 +137,7 @@ class Plot:
 
 
 def _wrapped(words: str, letters: int) -> str:
-    return textwrap.fill(words, letters * len(words) // text_width(words)) if words else ""
+    return textwrap.fill(words, letters * len(words) // cell_len(words)) if words else ""
 
 
 def _draw_band(axes: Any, curve: Band, scale: float, look: int) -> Any:

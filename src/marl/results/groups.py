@@ -12,6 +12,7 @@ from marl.results.differences import (
     group_by,
     task_keys,
     text,
+    variant_keys,
 )
 from marl.results.runs import TEST_RETURN, natural
 from marl.results.trials import Trial
@@ -57,7 +58,8 @@ def group_trials(trials: Sequence[Trial], ignore: Sequence[str] = ()) -> Groupin
         rivals = group_by(versions, lambda group: group.task).values()
         keys = _naming_keys([[group.settings for group in same_task] for same_task in rivals])
         for group in versions:
-            group.method = _named(algorithm, assignments(group.settings, keys))
+            shown = dict.fromkeys([*variant_keys(group.settings), *keys])
+            group.method = _named(algorithm, assignments(group.settings, shown))
     grouping.groups.sort(key=lambda group: (natural(group.task), natural(group.method)))
     return grouping
 

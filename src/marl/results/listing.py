@@ -11,7 +11,15 @@ from functools import cached_property
 from typing import Any
 
 from marl.core.errors import MarlError, nearest
-from marl.results.differences import assignments, differing, group_by, significant, task_keys, text
+from marl.results.differences import (
+    assignments,
+    differing,
+    group_by,
+    significant,
+    task_keys,
+    text,
+    variant_keys,
+)
 from marl.results.files import number
 from marl.results.runs import TEST_RETURN, Logged, Run, natural
 from marl.results.tables import brief
@@ -88,7 +96,7 @@ def varied_settings(rows: Sequence[Row]) -> dict[Row, list[str]]:
             for alike in libraries.values():
                 keys = sorted({*of_task, *differing([settings[row] for row in alike])})
                 varied |= dict.fromkeys(alike, ["library", *keys] if len(libraries) > 1 else keys)
-    return varied
+    return {row: [*dict.fromkeys(variant_keys(settings[row]) + varied[row])] for row in rows}
 
 
 def cells(row: Row, varied: Sequence[str]) -> list[str]:

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from marl.config.sources import flatten
 from marl.core.errors import MarlError
-from marl.results.files import JsonFile, mapping, number, plain
+from marl.results.files import mapping, number, plain, read_json
 from marl.results.pymarl_ending import logged_to_the_end, says_it_finished
 
 TEST_RETURN = "test_return_mean"
@@ -45,18 +45,25 @@ class Run:
     @cached_property
     def record(self) -> dict[str, Any]:
         """Sacred's ``run.json``."""
-        return JsonFile(self.path / "run.json").entries()
+        return read_json(self.path / "run.json")
 
     @cached_property
     def settings(self) -> dict[str, Any]:
-        """The configuration, by dotted keys."""
+        """The configuration by dotted keys, and fingerprints of the user's code as ``code.*``."""
+        code = {"code": mapping(self.own_meta.get("code"))}
         with suppress(RecursionError):
-            return dict(flatten(mapping(plain(JsonFile(self.path / "config.json").entries()))))
+            config = mapping(plain(read_json(self.path / "config.json")))
+            return dict(chain(flatten(config), flatten(code)))
         return {}
 
     @property
     def meta(self) -> dict[str, Any]:
         return mapping(self.record.get("meta"))
+
+    @property
+    def own_meta(self) -> dict[str, Any]:
+        """What marl adds to Sacred's record."""
+        return mapping(self.meta.get("marl"))
 
     @property
     def library(self) -> str:
@@ -72,7 +79,7 @@ class Run:
     def task(self) -> str:
         """The same for one Gymnasium task, whichever library or module played it."""
         named = (self.settings.get(key) for key in ("env_args.map_name", "env_args.key", "env"))
-        task = mapping(self.meta.get("marl")).get("task") or next(filter(None, named), "unknown")
+        task = self.own_meta.get("task") or next(filter(None, named), "unknown")
         return str(task).rpartition(":")[2]
 
     @property
@@ -125,7 +132,7 @@ class Run:
     def token(self) -> str | None:
         """The name of its model folder. PyMARL only ever prints it."""
         if self.library == "marl":
-            token = JsonFile(self.path / "info.json").get("token")
+            token = read_json(self.path / "info.json").get("token")
             return token if isinstance(token, str) else None
         with suppress(OSError):
             output = (self.path / "cout.txt").read_text(encoding="utf-8", errors="replace")
@@ -158,15 +165,14 @@ class Logged:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._metrics = JsonFile(folder / "metrics.json")
+        self._metrics = read_json(folder / "metrics.json")
 
     @cached_property
-    def _info(self) -> JsonFile:
-        return JsonFile(self._folder / "info.json")
+    def _info(self) -> dict[str, Any]:
+        return read_json(self._folder / "info.json")
 
     def names(self) -> list[str]:
-        in_info = self._info.keys()
-        names = self._metrics.keys() | {key for key in in_info if f"{key}_T" in in_info}
+        names = self._metrics.keys() | {key for key in self._info if f"{key}_T" in self._info}
         return sorted(names | {name for name, other in _ALSO_NAMED.items() if other in names})
 
     def series(self, name: str) -> Series:

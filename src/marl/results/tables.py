@@ -4,9 +4,13 @@ import csv
 import io
 import math
 import re
-import unicodedata
+import sys
 from collections.abc import Collection, Sequence
 from typing import Any
+
+import rich.table
+from rich.console import Console
+from rich.text import Text
 
 from marl.results.differences import text
 
@@ -44,20 +48,14 @@ def brief(value: Any) -> str:
 
 def as_columns(table: Table, to_the_right: Collection[int] = ()) -> str:
     """For a terminal."""
-    cells = [[printable(cell) for cell in row] for row in table]
-    widths = [max(map(text_width, column)) for column in zip(*cells, strict=True)]
-
-    def padded(index: int, cell: str) -> str:
-        space = " " * (widths[index] - text_width(cell))
-        return space + cell if index in to_the_right else cell + space
-
-    return "\n".join("  ".join(map(padded, range(len(row)), row)).rstrip() for row in cells)
-
-
-def text_width(cell: str) -> int:
-    """In Latin letters, of which a Chinese one takes two."""
-    wide = 0 if cell.isascii() else sum(unicodedata.east_asian_width(c) in "WF" for c in cell)
-    return len(cell) + wide
+    grid = rich.table.Table.grid(padding=(0, 2))
+    # One row of tall cells: rich takes several times as long over many rows.
+    columns = [Text("\n".join(map(printable, column))) for column in zip(*table, strict=True)]
+    for index in to_the_right:
+        columns[index].justify = "right"
+    grid.add_row(*columns)
+    lines = Console(width=sys.maxsize).render_lines(grid, pad=False)
+    return "\n".join("".join(piece.text for piece in line).rstrip() for line in lines)
 
 
 def as_csv(table: Sequence[Sequence[Any]]) -> str:

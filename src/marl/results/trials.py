@@ -50,6 +50,9 @@ class Trial:
         }
         if _SPELLED_OUT_ON_RESUME not in self.parts[0].settings:
             settings.pop(_SPELLED_OUT_ON_RESUME, None)
+        if "code" not in self.parts[0].own_meta:  # likewise the fingerprints of its own classes
+            for key in mapping(self.last.own_meta.get("code")).keys() - {"marl"}:
+                settings.pop(f"code.{key}", None)
         if self.changed_on_resume and "before_resume" not in ignore:
             settings["before_resume"] = self.changed_on_resume
         return settings
@@ -112,4 +115,4 @@ def _goes_on(earlier: Run, later: Run) -> bool:
 
 
 def _resumed_step(run: Run) -> float:
-    return number(mapping(run.meta.get("marl")).get("checkpoint_step"))
+    return number(run.own_meta.get("checkpoint_step"))
