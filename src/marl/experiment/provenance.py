@@ -62,12 +62,16 @@ class _OwnCode:
         self.scripts: set[Path] = set()
         self.in_memory: list[Any] = []
         self._seen: set[int] = set()
-        # An adapter of ours holds the user's class in its settings, or names its module in `key`.
-        for chosen in (part.factory, *_values(part.settings).values()):
-            if callable(chosen):
-                self._add(chosen, even_installed=True)
-        if isinstance(key := getattr(part.settings, "key", None), str):
-            self._add_module(key.partition(":")[0])
+        # An adapter of ours has the user's class in its settings, or only a name for it.
+        settings = _values(part.settings)
+        for chosen in filter(callable, (part.factory, *settings.values())):
+            self._add(chosen, even_installed=True)
+        name: Any
+        for name in (part.name if ":" in part.name else None, settings.get("key")):
+            if hasattr(name, "target"):  # it was given in Python, and can't be imported
+                self._add(name.target)
+            elif isinstance(name, str):
+                self._add_module(name.partition(":")[0])
 
     def _add_module(self, name: str, even_installed: bool = False) -> None:
         home = name.partition(".")[0]
@@ -105,10 +109,18 @@ class _OwnCode:
             members = (m for n, m in vars(thing).items() if callable(m) or not n.startswith("__"))
             self._add((*thing.__bases__, *members))
         elif inspect.isfunction(thing):
-            used = map(thing.__globals__.get, thing.__code__.co_names)
+            used = map(thing.__globals__.get, _names_in(thing.__code__))
             self._add((thing.__code__, thing.__defaults__, *used))
+            with suppress(ValueError):  # a variable that is not set yet
+                self._add(tuple(cell.cell_contents for cell in thing.__closure__ or ()))
         if file and module == "__main__":
             self.scripts.add(file)
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for inner in filter(inspect.iscode, code.co_consts):
+        yield from _names_in(inner)
 
 
 def _fingerprints(files: dict[str, Path]) -> Iterator[tuple[str, str]]:
