@@ -69,7 +69,8 @@ NOT_QUICK = re.compile(
 
 def test_the_quick_commands_in_the_manual_run(tmp_path, monkeypatch, capsys):
     for folder in ("examples", "tests/data"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
+        # Other tests have imported the examples' modules, beside which a copy would be refused.
+        shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("own_*.py"))
     monkeypatch.chdir(tmp_path)
     short = ["t_max=30", "test_nepisode=1", "seed=1"]
     models = {}

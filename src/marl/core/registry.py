@@ -42,8 +42,9 @@ def prefer_local(module_name: str) -> None:
         return
     top = module_name.partition(".")[0]
     if top in sys.modules:
+        other = module_file(module_name) or module_file(top) or "another module"
         raise ConfigError(
-            f"'{module_name}' is {local}, but '{top}' is already in use as {sys.modules[top]}. "
+            f"'{module_name}' is {local}, but the name '{top}' is already in use, for {other}. "
             "Rename yours."
         )
     spec: Any = PathFinder.find_spec(top, [str(Path.cwd())])

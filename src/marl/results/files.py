@@ -3,6 +3,7 @@
 import json
 import math
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import jiter
 def read_json(path: Path) -> dict[str, Any]:
     """A JSON object on disk. A missing file is empty; one cut short has its whole entries."""
     # jiter is four times as fast as json, but refuses the escapes of names that were not UTF-8.
-    for parse in (jiter.from_json, json.loads, _before_the_cut):
+    for parse in (partial(jiter.from_json, cache_mode="keys"), json.loads, _before_the_cut):
         with suppress(OSError, ValueError, RecursionError):
             return mapping(parse(path.read_bytes()))
     return {}
