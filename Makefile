@@ -3,8 +3,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet -c constraints.txt -e
 PYTEST := OMP_NUM_THREADS=1 $(BIN)/python -m pytest -n auto --dist worksteal
+CHECKSUMS := $(BIN)/python -m marl.core.checksums
 
-.PHONY: train test test-services test-all lint reference
+.PHONY: train test test-services test-all lint reference checksums
 
 train: .venv/core
 	$(BIN)/python main.py with config=qmix env=unity $(ARGS)
@@ -23,9 +24,14 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	$(CHECKSUMS) | diff src/marl.core.checksums.json - || { echo "Run: make checksums"; false; }
 
 reference: .venv/core
 	$(BIN)/python docs/make_reference.py > docs/reference.md
+
+# Declares the source as it stands to be plain marl. Runs of any other are labelled as variants.
+checksums: .venv/core
+	$(CHECKSUMS) > src/marl.core.checksums.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -47,18 +47,20 @@ class RunFolderObserver(FileStorageObserver):
     def queued_event(self, *arguments: Any, **keywords: Any) -> Any:
         self.copy_sources = False  # Sacred would look for them in the working directory
         with self._writing():
-            return super().queued_event(*arguments, **keywords)
+            return super().queued_event(*arguments, **self._with_free_id(keywords))
 
     def started_event(self, *arguments: Any, **keywords: Any) -> Any:
-        # With -m the database hands out the id, and knows nothing of the folders here.
-        if Path(self.basedir, str(keywords["_id"])).exists():
-            keywords["_id"] = None
         with self._writing():
-            own_id = super().started_event(*arguments, **keywords)
+            own_id = super().started_event(*arguments, **self._with_free_id(keywords))
         for name in ("info.json", "metrics.json"):  # readers expect them from the start
             self.save_json({}, name)
         self._started = True
         return own_id
+
+    def _with_free_id(self, keywords: dict[str, Any]) -> dict[str, Any]:
+        """With -m the database hands out the id, and knows nothing of the folders here."""
+        is_taken = Path(self.basedir, str(keywords["_id"])).exists()
+        return keywords | {"_id": None} if is_taken else keywords
 
     def failed_event(self, *arguments: Any, **keywords: Any) -> None:
         if self._started:  # or else it was this observer that failed, and it has no folder

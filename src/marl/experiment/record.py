@@ -18,6 +18,7 @@ from marl.core.errors import MarlError
 from marl.experiment.folders import RunFolders, require_writable
 from marl.experiment.logger import SacredSink
 from marl.experiment.observer import RunFolderObserver, mongo_observer, take_turns
+from marl.experiment.provenance import record_code
 
 _OF_THE_DISK = (errno.ENOSPC, errno.EDQUOT, errno.EROFS, errno.EACCES, errno.EFBIG)
 _LOGGER = logging.getLogger("sacred")
@@ -55,8 +56,9 @@ class Recording:
         address, folder = options.pop("--mongo_db", None), options.pop("--file_storage", None)
         if command == "train":
             experiment.observers += _observers(config.settings.local_results_path, address, folder)
+        meta = {"marl": _meta(config) | record_code(experiment, config)}
         try:
-            run = experiment._create_run(command, options=options, meta_info=_meta(config))
+            run = experiment._create_run(command, options=options, meta_info=meta)
             run.capture_mode = run.capture_mode or "sys"  # "fd" uses other processes, and is flaky
             take_turns(run)
             run()
@@ -100,4 +102,4 @@ def _meta(config: Config) -> dict[str, Any]:
         meta["checkpoint_step"] = (
             find_pymarl_models(path, step) or find_checkpoint(path, step)
         ).t_env
-    return {"marl": meta}
+    return meta
