@@ -46,7 +46,7 @@ def test_a_step(words, copies, n_rows, deep):
 def test_it_follows_training_and_a_copy_follows_its_own_weights():
     accelerate(mac := controller())
     assert_same_step(mac)
-    other = copy.deepcopy(mac)
+    accelerate(other := copy.deepcopy(mac))
     with torch.no_grad():
         mac.agent.fc1.weight += 1
         mac.agent.fc2.weight.data = -mac.agent.fc2.weight.data

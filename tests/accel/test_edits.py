@@ -1,15 +1,18 @@
 """The code that is read is the code that trains, whichever way it has been changed."""
 
+import copy
 import inspect
 import json
 import shutil
 import subprocess
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
+from torch.nn.utils import parametrizations, prune
 
 import marl
 from marl.accel import attach, fingerprints
@@ -18,7 +21,7 @@ from marl.controllers.base import Situation
 from marl.learners import returns
 from tests.accel.test_losses import SMALL, fused
 from tests.learners.test_every_preset import next_batch
-from tests.running import ROOT, parts_of
+from tests.running import ROOT, batch_of, parts_of
 
 SOURCE = Path(marl.__file__).parent
 SITUATION = Situation("train", 0, np.random.default_rng(0))
@@ -169,7 +172,7 @@ def test_a_subclass_keeps_the_kernels_of_its_networks_and_is_told_why_no_more():
         assert {"RNNAgent.forward", "QMixer.forward"} <= {*parts.backend.kernels}
 
 
-@pytest.mark.parametrize("words", ["qmix standardise_returns=True", "qmix", "qtran", "cw_qmix"])
+@pytest.mark.parametrize("words", ["iql", "qmix", "qtran", "cw_qmix"])
 def test_a_loss_changes_nothing(words):
     with parts_of(f"{SMALL} config={words}") as parts:
         batch, learner = next_batch(parts, marl.Clock()), parts.learner
@@ -178,3 +181,67 @@ def test_a_loss_changes_nothing(words):
     assert learner.loss(batch).terms["loss"] > 0
     torch.testing.assert_close(networks.state_dict(), before, atol=0, rtol=0)
     assert all(weight.grad is None for weight in networks.parameters())
+
+
+def pruned(learner, batch):
+    prune.l1_unstructured(learner.mac.agent.rnn, "bias_ih", 0.5)
+
+
+def pruned_for_good(learner, batch):
+    for layer, name in ((learner.mac.agent.rnn, "weight_hh"), (learner.mac.agent.fc1, "weight")):
+        prune.remove(prune.l1_unstructured(layer, name, 0.5), name)
+
+
+def parametrised(learner, batch):
+    parametrizations.weight_norm(learner.mac.agent.fc2)
+
+
+def with_learned_inputs(learner, batch):
+    batch["obs"].requires_grad_()
+
+
+def with_a_learned_start(learner, batch):
+    blank, agent = learner.mac.initial_state, learner.mac.agent
+    agent.h0 = torch.nn.Parameter(torch.ones(agent.n_memory))
+    learner.mac.initial_state = lambda n: blank(n) | {"hidden": blank(n)["hidden"] + agent.h0}
+
+
+def shallowly_copied(learner, batch):
+    other = copy.copy(learner)
+    other.settings = replace(learner.settings, td_lambda=0.9)
+    return other
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        pruned,
+        pruned_for_good,
+        parametrised,
+        with_learned_inputs,
+        with_a_learned_start,
+        shallowly_copied,
+    ],
+)
+def test_both_backends_agree_after_surgery(change):
+    results = []
+    for backend in ("auto", "torch"):
+        with parts_of(f"{SMALL} config=qmix backend={backend}") as parts:
+            batch = batch_of(parts, 5)
+        learner = change(parts.learner, batch) or parts.learner
+        (loss := learner.loss(batch).terms["loss"]).backward()
+        results.append([loss, batch["obs"].grad, *(w.grad for w in learner.mac.parameters())])
+    torch.testing.assert_close(*results, atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("owner", "name", "other"),
+    [
+        (marl.RNNAgent, "think", torch.no_grad()(marl.RNNAgent.think)),
+        (torch.nn.ReLU, "forward", torch.nn.Tanh.forward),
+        (torch.Tensor, "abs", torch.Tensor.exp),
+    ],
+)
+def test_a_patch_made_of_torchs_own_parts_is_noticed(owner, name, other, learners, monkeypatch):
+    monkeypatch.setattr(owner, name, other)
+    assert not fused(learners[0][0].learner)

@@ -1,6 +1,7 @@
 """The settings that papers use, each against worked numbers or torch's own."""
 
 import copy
+from dataclasses import replace
 
 import pytest
 import torch
@@ -192,3 +193,20 @@ def test_every_module_is_in_training_mode_for_an_update_and_only_then():
     learner.learn(batch, marl.Clock())
     assert seen == {"mac": True, "target_mac": False}
     assert not any(module.training for module in learner.mac.modules())
+
+
+def test_a_rate_that_a_scheduler_has_set_survives_and_new_settings_are_followed():
+    net, settings = mlp([3, 1]), marl.OptimiserSettings(lr=0.1)
+    first, second = (marl.Optimiser(settings, [net]) for _ in range(2))
+    first.step({"loss": net(torch.ones(3)).sum()})
+    torch.optim.lr_scheduler.ExponentialLR(first.torch, 0.5).step()
+    second.load_state_dict(first.state_dict())
+    second.settings = replace(settings, weight_decay=0.3)
+    second.step({"loss": net(torch.ones(3)).sum()})
+    assert [second.torch.param_groups[0][k] for k in ("lr", "weight_decay")] == [0.05, 0.3]
+
+
+def test_a_warm_up_from_zero_reaches_the_critic_too():
+    learner, batch = learner_and_batch("config=mappo lr=0 lr_finish=0.01 anneal_time=100")
+    learner.learn(batch, marl.Clock(t_env=50))
+    assert learner.critic_optimiser.torch.param_groups[0]["lr"] == 0.005

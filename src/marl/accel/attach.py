@@ -7,7 +7,7 @@ from torch import nn
 
 from marl.accel import fingerprints
 from marl.accel.cpu import acting, actor_critic, networks, q_learning, second_core
-from marl.accel.stand_in import Plan, StandIn
+from marl.accel.stand_in import Plan, stand_in
 from marl.accel.witness import Restated
 from marl.controllers.network import NetworkController
 from marl.controllers.stochastic import StochasticController
@@ -41,8 +41,9 @@ def attach(root: object) -> Backend:
     for part in [*parts, *nn.ModuleList(held).modules()]:  # type: ignore[arg-type]
         for kind, name, plan in PLANS:
             if isinstance(part, kind) and name not in vars(part):
-                stand_ins.append(vars(part).setdefault(name, StandIn(part, name, plan)))
-    second_core.allow(bool(parts))
+                stand_ins.append(stand_in(part, name, plan))
+    if parts:  # an actor's process keeps to one core
+        second_core.allow(True)
     kernels = dict.fromkeys(one.label for one in stand_ins if one.kernel())
     return Backend([*kernels], {one.label: one.why_not for one in stand_ins if one.why_not})
 

@@ -32,7 +32,7 @@ def recorded() -> dict[str, str]:
     return dict(json.loads(FILE.read_text(encoding="utf-8")))
 
 
-def of_method(owner: type, name: str, see: See) -> dict[str, str]:
+def of_method(owner: Any, name: str, see: See) -> dict[str, str]:
     """By name: the method's fingerprint, and those of all that it reaches through global names."""
     found: dict[str, str] = {}
     _add(found, f"{owner.__name__}.{name}", see(vars(owner).get, name), see)
@@ -43,13 +43,14 @@ def _add(found: dict[str, str], label: str, thing: Any, see: See) -> None:
     if label in found:
         return
     thing = thing.fget if isinstance(thing, property) else thing
+    wrappers = ""
     while _is_from_a_library(thing) and hasattr(thing, "__wrapped__"):  # as by torch.no_grad()
-        thing = thing.__wrapped__
+        thing, wrappers = thing.__wrapped__, f"{wrappers}@"
     if not isinstance(thing, FunctionType) or _is_from_a_library(thing):
-        is_named = hasattr(thing, "__name__") and not isinstance(thing, type)
-        found[label] = thing.__name__ if is_named else repr(thing)
+        found[label] = _name(thing)
         return
-    found[label], chains, methods = _summary(see(thing.__getattribute__, "__code__"))
+    digest, chains, methods = _summary(see(thing.__getattribute__, "__code__"))
+    found[label] = wrappers + digest
     module = thing.__module__.removeprefix("marl.")
     for first, *rest in chains:
         value = see(thing.__globals__.get, first)
@@ -61,8 +62,15 @@ def _add(found: dict[str, str], label: str, thing: Any, see: See) -> None:
             _add(found, f"{module}:{first}", value, see)
     for method in methods:
         patch = see(vars(Tensor).get, method)
-        if isinstance(patch, FunctionType) and not _is_from_a_library(patch):
+        is_foreign = isinstance(patch, FunctionType) and not _is_from_a_library(patch)
+        if is_foreign or getattr(patch, "__name__", method) != method:
             found[f"Tensor.{method}"] = "patched"
+
+
+def _name(thing: Any) -> str:
+    if isinstance(thing, FunctionType):
+        return thing.__qualname__
+    return repr(thing) if isinstance(thing, type) else getattr(thing, "__name__", repr(thing))
 
 
 def _is_from_a_library(thing: Any) -> bool:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import torch
@@ -9,7 +10,8 @@ import torch
 from marl.accel.witness import DeclinedError, Replacement, Witness
 
 Kernel = Callable[..., Any]
-"""Takes the method's arguments. For any that it can't serve, it returns ``NotImplemented``."""
+"""Takes the method's arguments. For any that it can't serve, it returns ``NotImplemented``, or
+declines before it has changed anything."""
 
 Plan = Callable[[Witness, Any], Kernel]
 
@@ -45,11 +47,24 @@ class StandIn(Replacement):
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         is_plain = not (keywords or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
         kernel = self.kernel() if is_plain else None
-        result = kernel(*arguments) if kernel else NotImplemented
+        try:
+            result = kernel(*arguments) if kernel else NotImplemented
+        except DeclinedError:
+            result = NotImplemented
         if result is NotImplemented:
             return getattr(type(self.owner), self.name)(self.owner, *arguments, **keywords)
         return result
 
-    def __getstate__(self) -> dict[str, Any]:
-        """A copy plans for its own owner."""
-        return vars(self) | {"_witness": None, "_kernel": None}
+
+def stand_in(owner: object, name: str, plan: Plan) -> StandIn:
+    vars(owner)[name] = placed = StandIn(owner, name, plan)
+    vars(owner)["__getstate__"] = partial(_state_without_stand_ins, owner)
+    return placed
+
+
+def _state_without_stand_ins(owner: object) -> Any:
+    """Copies and pickles are plain torch. A shallow copy would else compute with the original."""
+    state = type(owner).__getstate__(owner)
+    if not isinstance(state, dict):
+        return state
+    return {k: v for k, v in state.items() if k != "__getstate__" and not isinstance(v, StandIn)}

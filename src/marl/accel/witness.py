@@ -18,11 +18,11 @@ class DeclinedError(Exception):
 
 
 class Restated:
-    """Methods of a class that a kernel computes without calling them."""
+    """Methods of a class, or functions of a module, that a kernel computes without calling them."""
 
     every: ClassVar[list["Restated"]] = []
 
-    def __init__(self, owner: type, *names: str) -> None:
+    def __init__(self, owner: Any, *names: str) -> None:
         self.owner, self.names = owner, names
         self.every.append(self)
 
@@ -61,9 +61,12 @@ class Witness:
         self.see(len, module._modules)
         return [self.see(module._modules.get, name) for name in module._modules]
 
-    def weights(self, layer: nn.Module) -> list[Tensor]:
-        self.see(len, layer._parameters)
-        return [self.attribute(layer, name) for name in layer._parameters]
+    def weights(self, layer: nn.Module, *names: str) -> list[Tensor]:
+        """By name, since pruning and parametrising put computed tensors in their places."""
+        weights = [self.see(layer._parameters.get, name) for name in names]
+        if any(weight is None for weight in weights):
+            raise DeclinedError(f"a weight of a {type(layer).__name__} is no plain parameter")
+        return weights  # type: ignore[return-value]
 
     def code(self, restated: Restated) -> None:
         """Decline unless the class's own methods, and all that they call, are as shipped."""

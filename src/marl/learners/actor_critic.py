@@ -78,7 +78,11 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
     """With ρ = π(u) / π_old(u), the policy maximises ``min(ρ A, clip(ρ, 1 ± ε) A) + c H(π)``.
 
     With no clip and one pass, ρ = 1 and this is the plain policy gradient. The critic minimises
-    its squared error to the returns G, and ``A = G - baseline``.
+    its squared error to the returns G, and ``A = G - baseline``. Each has an optimiser of its own,
+    which clips the gradient's norm.
+
+    A critic gives ``values`` to bootstrap G from, ``baselines``, and what is ``fitted`` to G. For
+    PPO and A2C all three are V. POCA also fits its baselines, and COMA fits Q(s, u).
     https://arxiv.org/abs/1707.06347, https://arxiv.org/abs/2103.01955
     """
 
@@ -95,7 +99,9 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
     @classmethod
     def supports(cls, settings: ActorCriticSettings) -> Supports:
         critic = settings.critic_type.factory
-        return Supports(StochasticController, critic.actions, critic.individual_rewards, True)
+        return Supports(
+            StochasticController, critic.actions, critic.individual_rewards, on_policy=True
+        )
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         estimates, metrics = self.estimate(batch)
@@ -170,11 +176,11 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
 
     def clip_range(self) -> float:
         start, finish = self.settings.eps_clip, self.settings.eps_clip_finish
-        return annealed(start, finish, self.progress) if start else math.inf
+        return annealed(start, finish, self.anneal_progress) if start else math.inf
 
     def entropy_weight(self) -> float:
         start, finish = self.settings.entropy_coef, self.settings.entropy_coef_finish
-        return annealed(start, finish, self.progress)
+        return annealed(start, finish, self.anneal_progress)
 
     @torch.no_grad()
     def estimate(self, batch: EpisodeBatch) -> tuple[Estimates, dict[str, Tensor]]:
@@ -207,7 +213,7 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
     ) -> tuple[Estimates, dict[str, Tensor]]:
         """One for each decision, ``[B, T - 1, A]``, and standardised if that is asked for."""
         advantages, decisions = estimates.advantages, batch.decision_mask
-        if self.critic.judges_actions:  # its advantages know the rewards only through its training
+        if self.critic.judges_actions:  # COMA: A = Q(s, u) - baseline, by the trained critic
             advantages = self._advantages(self._assess(batch, estimates.memory, Extras()), None)
         advantages = advantages.expand_as(decisions)
         mean, variance = masked_moments(advantages, decisions)

@@ -24,7 +24,6 @@ from marl.learners.optimiser import Optimiser
 from marl.learners.returns import Returns
 from marl.learners.targets import Targets
 from marl.nets.moments import Observer
-from marl.ops.masked import masked_mean
 
 S = TypeVar("S")  # a learner's settings
 C = TypeVar("C", bound=Controller)
@@ -41,7 +40,7 @@ class Supports(NamedTuple):
 
 
 class Loss(NamedTuple):
-    """What a learner makes of a batch, before it changes anything."""
+    """What a learner makes of a batch, before it changes any weight."""
 
     terms: dict[str, Tensor]  # scalars, whose sum is descended
     metrics: dict[str, Tensor]  # scalars, only to be logged
@@ -74,8 +73,8 @@ class Learner(ABC, Generic[S, C]):
         *("settings", "spec", "annealing"),
         *("_attributes", "_observers", "_trained"),
     )
-    annealing = Schedule(0.0, 1.0, math.inf)  # the run's, from steps to ``progress``
-    progress = 0.0  # see ``annealed``
+    annealing = Schedule(0.0, 1.0, math.inf)  # the run's, from steps to ``anneal_progress``
+    anneal_progress = 0.0  # see ``annealed``
 
     def __init__(self, settings: S, controller: C) -> None:
         self.settings, self.mac = settings, controller
@@ -95,14 +94,14 @@ class Learner(ABC, Generic[S, C]):
 
     def learn(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         """``update`` in training mode. Acting and targets never see dropout, say."""
-        self.progress = self.annealing(clock.t_env)
+        self.anneal_progress = self.annealing(clock.t_env)
         for optimiser in self._parts(Optimiser):
-            optimiser.progress = self.progress
+            optimiser.anneal_progress = self.anneal_progress
         self._set_training(True)
         try:
             result = self.update(batch, clock)
             for bonus in filter(None, (returns.bonus for returns in self._parts(Returns))):
-                paid = {"bonus_mean": masked_mean(bonus.of(batch), batch.step_mask)}
+                paid = {"bonus_mean": bonus.latest_mean}
                 result = replace(result, metrics={**result.metrics, **paid, **bonus.update(batch)})
             return result
         finally:
@@ -179,7 +178,7 @@ class Learner(ABC, Generic[S, C]):
 
     @cached_property
     def _trained(self) -> list[nn.Module]:
-        networks = (n for n in self.networks().values() if isinstance(n, Returns) or _learns(n))
+        networks = (n for n in self.networks().values() if _learns(n))
         return [*nn.ModuleList(networks).modules()]
 
     def _parts(self, kind: type[P]) -> Iterator[P]:

@@ -11,10 +11,14 @@ from marl.core.episode import Episode
 from marl.core.errors import SettingError
 from marl.core.specs import EnvSpec
 from marl.nets.moments import Observer
+from marl.ops.masked import masked_mean
 
 
 class RewardBonus(Observer):
     """Built as ``cls(settings, spec)``. Learners add it to the reward; logged returns lack it."""
+
+    not_saved = ("settings", "spec", "latest_mean")
+    latest_mean: Tensor | float = 0.0  # for the log
 
     def __init__(self, settings: object, spec: EnvSpec) -> None:
         super().__init__()
@@ -40,4 +44,6 @@ class RewardBonus(Observer):
                 f"it has shape {tuple(bonus.shape)}, but the rewards {tuple(rewards.shape)}. "
                 "A bonus for each agent needs common_reward=False.",
             )
-        return torch.where(batch.real_steps, bonus.to(rewards.dtype), 0)
+        bonus = torch.where(batch.real_steps, bonus.to(rewards.dtype), 0)
+        self.latest_mean = masked_mean(bonus, batch.step_mask)
+        return bonus

@@ -55,7 +55,7 @@ class OptimiserSettings:
             raise SettingError("optimizer", f"'{name}' is no torch.optim.Optimizer.{advice}")
         return kind
 
-    def build(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+    def arguments(self) -> dict[str, Any]:
         kind = self.kind()
         arguments: dict[str, Any] = {"lr": self.lr}
         if self.weight_decay or "weight_decay" in inspect.signature(kind).parameters:
@@ -64,8 +64,12 @@ class OptimiserSettings:
             arguments |= {"alpha": self.optim_alpha, "eps": self.optim_eps, "foreach": True}
         elif kind in (torch.optim.Adam, torch.optim.AdamW):
             arguments["fused"] = "foreach" not in self.optimizer_args
+        return arguments | self.optimizer_args
+
+    def build(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
+        kind = self.kind()
         try:
-            return kind([{"params": parameters}], **arguments | self.optimizer_args)
+            return kind([{"params": parameters}], **self.arguments())
         except (TypeError, ValueError) as error:
             raise SettingError("optimizer", f"{kind.__name__} refuses: {error}") from error
 
@@ -79,15 +83,15 @@ class ActorCriticOptimiserSettings(OptimiserSettings):
 
     def for_critic(self) -> OptimiserSettings:
         lr = self.lr if self.critic_lr is None else self.critic_lr
-        finish = self.lr_finish and self.lr_finish * lr / (self.lr or 1)
+        finish = self.lr_finish and self.lr_finish * (lr / self.lr if self.lr else 1)
         return replace(self, lr=lr, lr_finish=finish, weight_decay=self.critic_weight_decay)
 
 
 class Optimiser:
     """Trains those weights of ``modules`` that need gradients. ``torch`` is torch's optimiser."""
 
-    not_saved = ("torch", "_lr")  # the first is in its own state, and the rate is the run's
-    progress = 0.0  # of the run's annealing; its learner keeps this up to date
+    not_saved = ("torch", "_lr", "_followed")  # its own state has what is needed of them
+    anneal_progress = 0.0  # of the run's annealing; its learner keeps this up to date
 
     def __init__(self, settings: OptimiserSettings, modules: Iterable[nn.Module | None]) -> None:
         self.settings = settings
@@ -96,6 +100,7 @@ class Optimiser:
         for parameter in self.parameters:  # Adam's fused step walks memory as if it had no gaps
             parameter.data = parameter.data.contiguous()
         self.torch, self._lr = settings.build(self.parameters), settings.lr
+        self._followed = settings
 
     def step(self, losses: Mapping[str, Tensor]) -> Tensor:
         """Descend the sum of ``losses``. Returns the gradient's norm before clipping.
@@ -118,17 +123,26 @@ class Optimiser:
         if (room := self.settings.grad_norm_clip / (length + 1e-6)) < 1 and grads:
             torch._foreach_mul_(grads, room)
 
-        lr = annealed(self.settings.lr, self.settings.lr_finish, self.progress)
-        if lr != self._lr:  # or else a scheduler of torch's may have it
-            self._lr = self.torch.param_groups[0]["lr"] = lr
+        self._follow_settings()
         self.torch.step()
         return norm
 
+    def _follow_settings(self) -> None:
+        """Only their changes are written, so that a scheduler of torch's may have the rate."""
+        settings, group = self.settings, self.torch.param_groups[0]
+        if settings is not self._followed:
+            group |= settings.arguments() | {"lr": group["lr"]}
+            self._followed = settings
+        if (lr := annealed(settings.lr, settings.lr_finish, self.anneal_progress)) != self._lr:
+            self._lr = group["lr"] = lr
+
     def state_dict(self) -> State:
-        return {"kind": self.settings.optimizer.lower(), "state": self.torch.state_dict()["state"]}
+        state = {"kind": self.settings.optimizer.lower(), "state": self.torch.state_dict()["state"]}
+        lr = self.torch.param_groups[0]["lr"]
+        return state if lr == self._lr else state | {"scheduled_lr": lr}
 
     def load_state_dict(self, state: State) -> None:
-        """Only the running moments are loaded: the learning rate is this run's own."""
+        """The learning rate is this run's own, unless a scheduler had changed it."""
         if state["kind"] != self.settings.optimizer.lower():
             return
         for i, saved in state["state"].items():
@@ -141,6 +155,8 @@ class Optimiser:
             i: {k: _own_copy(x) for k, x in saved.items()} for i, saved in state["state"].items()
         }
         self.torch.load_state_dict(self.torch.state_dict() | {"state": moments})
+        if "scheduled_lr" in state:
+            self.torch.param_groups[0]["lr"] = state["scheduled_lr"]
 
 
 def _own_copy(x: object) -> object:

@@ -38,7 +38,9 @@ class QLearner(Learner[QSettings, ValueController]):
 
         V_t = Q_tot'(τ_t, argmax_u Q(τ_t, u))
 
-    over the available actions. With no mixer, each agent has its own Q and y.
+    over the available actions. With no mixer, each agent has its own Q and y. An agent is
+    ``alive`` while in play, and ``acts`` where it decides; ``mac.joint`` numbers the joint choices
+    of one agent's action branches.
     https://arxiv.org/abs/1803.11485
     """
 
@@ -59,7 +61,8 @@ class QLearner(Learner[QSettings, ValueController]):
         return Supports(ValueController, DISCRETE, individual_rewards=settings.mixer is None)
 
     def update(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
-        return self.descend(*self.loss(batch), clock)
+        losses, metrics, priorities = self.loss(batch)
+        return self.descend(losses, metrics, priorities, clock)
 
     def loss(self, batch: EpisodeBatch) -> Loss:
         td, extras = self.action_loss(batch, batch.step_mask if self.mixer else batch.decision_mask)
@@ -90,7 +93,7 @@ class QLearner(Learner[QSettings, ValueController]):
 
     def taken(self, batch: EpisodeBatch, greedy: Tensor) -> Tensor:
         """``[B, T, A]``. An agent that waits makes no choice, so it counts at its best value."""
-        return torch.where(batch["acts"], self.mac.joint.index(batch["actions"]), greedy)
+        return torch.where(batch.acts, self.mac.joint.index(batch["actions"]), greedy)
 
     def descend(
         self,
@@ -99,7 +102,11 @@ class QLearner(Learner[QSettings, ValueController]):
         priorities: Tensor | None,
         clock: Clock,
     ) -> UpdateResult:
-        """One step down the sum of ``losses``, which the target networks then follow."""
+        """One step down the sum of ``losses``, with the gradient's norm clipped.
+
+        The targets are copied every ``target_update_interval_or_tau`` updates; if that is at most
+        1, they move by that share after each.
+        """
         grad_norm = self.optimiser.step(losses)
         self.targets.follow(clock.updates + 1)
         return UpdateResult({**losses, **metrics, "grad_norm": grad_norm}, priorities)

@@ -1,6 +1,7 @@
 """What a network's values should be, and the loss for missing that.
 
-Time is axis 1, and step t leads from row t to row t + 1.
+Time is axis 1, and step t leads from row t to row t + 1. Of a batch's masks, ``real_steps`` leaves
+out the padding, ``step_mask`` also the burn-in, and ``decision_mask`` also agents that don't act.
 """
 
 from collections.abc import Sequence
@@ -92,11 +93,10 @@ class Returns(Observer):
         return self.return_moments.restore(values) if self.return_moments else values
 
     def scaled(self, returns: Tensor, mask: Tensor) -> Tensor:
-        """``returns`` on the networks' scale. In training, those under ``mask`` first move it."""
+        """``returns`` on the networks' scale. Those under ``mask`` first move its moments."""
         if not self.return_moments:
             return returns
-        if self.training:
-            self.return_moments.update(returns, mask)
+        self.return_moments.update(returns, mask)
         return self.return_moments.standardise(returns)
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from marl.controllers.base import Controller, Situation
 from marl.core import holdings
 from marl.core.attributes import of_controller
+from marl.core.backend import accelerate
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
 from marl.core.rewards import RewardSettings
@@ -81,6 +82,7 @@ class LocalRunner(Runner):
             self._acting = copy.deepcopy(controller)
             holdings.move({"mac": self._acting}, "cpu")
             self._attributes = of_controller(self._trained), of_controller(self._acting)
+        accelerate(self._acting, self.context.backend)
         rewards, spectators = self.settings.rewards, self.context.spectators
         watchdog = Watchdog(self.spec.actions, self.settings.longest_episode)
         self._training = Rollout(self._train_env, self._acting, rewards, spectators, watchdog)

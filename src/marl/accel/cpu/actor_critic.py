@@ -13,6 +13,7 @@ from marl.accel.cpu.acting import softmax_bounds
 from marl.accel.cpu.agent_passes import agent_forward
 from marl.accel.cpu.passes import (
     array,
+    constants,
     halves,
     on_each,
     require_cpu,
@@ -35,7 +36,7 @@ POLICY_LOSS = Restated(ActorCriticLearner, "policy_loss")
 CRITIC_LOSS = Restated(ActorCriticLearner, "critic_loss", "_assess")
 STATE_VALUE, STEP = (
     Restated(StateValue, "forward", "body_inputs"),
-    Restated(Optimiser, "step", "_follow_gradients"),
+    Restated(Optimiser, "step", "_follow_gradients", "_follow_settings"),
 )
 UPDATE = Restated(
     ActorCriticLearner,
@@ -109,7 +110,7 @@ def _policy(witness: Witness, learner: ActorCriticLearner) -> tuple[list[Tensor]
         fields += [estimates.advantages.expand_as(mask), mask]
         terms = float(learner.clip_range()), float(learner.entropy_weight())
         head, names = partial(policy_gradient, bounds, *terms), ("entropy", "kl", "clip_fraction")
-        return Rollout(weights, _arrays(inputs), head, _arrays(fields), ("pg_loss", *names))
+        return Rollout(weights, constants(inputs), head, constants(fields), ("pg_loss", *names))
 
     return weights, read
 
@@ -127,8 +128,8 @@ def _critic(witness: Witness, learner: ActorCriticLearner) -> tuple[list[Tensor]
     def read(batch: EpisodeBatch, estimates: Estimates) -> Rollout:
         x, filled = critic.body_inputs(batch)
         memory = torch.empty(len(batch), 0, 0) if estimates.memory is None else estimates.memory
-        inputs = _arrays([x, filled, memory, filled])
-        fields = _arrays([estimates.returns, batch.step_mask.expand_as(estimates.returns)])
+        inputs = constants([x, filled, memory, filled])
+        fields = constants([estimates.returns, batch.step_mask.expand_as(estimates.returns)])
         return Rollout(weights, inputs, _squared_error, fields, ("critic_loss",))
 
     return require_cpu(witness, weights), read
@@ -156,12 +157,19 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
         witness.methods(optimiser := witness.attribute(learner, name), STEP)
         if type(witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
             raise DeclinedError("the optimiser is not one of torch's")
+        for hooks in (
+            optimiser.torch._optimizer_step_pre_hooks,
+            optimiser.torch._optimizer_step_post_hooks,
+        ):
+            if witness.see(len, hooks):  # they would run on the second thread
+                raise DeclinedError("the optimiser has a hook")
         trained = witness.attribute(optimiser, "parameters")
         if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
             raise DeclinedError("some weights are tied, frozen or added")
 
     def at_once(batch: EpisodeBatch, clock: Clock) -> Any:
-        if not all(map(_is_plain, of_policy + of_critic)):
+        given = *batch._data.values(), *learner.mac.initial_state(1).values()
+        if any(x.requires_grad for x in given) or not all(map(_is_plain, of_policy + of_critic)):
             return NotImplemented
         settings, (estimates, metrics) = learner.settings, learner.estimate(batch)
         for_critic = learner.shuffle(batch, settings.critic_epochs or settings.epochs)
@@ -185,10 +193,6 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
 def _is_plain(weight: Tensor) -> bool:
     hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
     return weight.requires_grad and weight.is_contiguous() and not hooks
-
-
-def _arrays(tensors: Sequence[Tensor]) -> list[np.ndarray]:
-    return [*map(array, tensors)]
 
 
 def _squared_error(

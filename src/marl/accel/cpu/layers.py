@@ -3,6 +3,7 @@
 from torch import Tensor, nn
 
 from marl.accel.witness import DeclinedError, Restated, Witness
+from marl.controllers.base import Controller
 from marl.controllers.network import NetworkController
 from marl.nets.agents import RNNAgent
 from marl.nets.critics.base import CriticInputs
@@ -13,6 +14,7 @@ from marl.nets.moments import RunningMoments
 
 LINEAR, RELU = Restated(Linear, "forward"), Restated(nn.ReLU, "forward")
 SEQUENCE, IDENTITY = Restated(nn.Sequential, "forward"), Restated(nn.Identity, "forward")
+RELU_FUNCTION, START = Restated(nn.functional, "relu"), Restated(Controller, "start_of")
 RECURRENCE = Restated(GRU, "forward", "_gates")
 AGENT, QMIXER = Restated(RNNAgent, "forward", "think"), Restated(QMixer, "forward")
 ENCODER = Restated(Encoder, "forward")
@@ -35,16 +37,17 @@ def linear_layers(witness: Witness, owner: nn.Module, name: str) -> Layers:
     modules = [net := witness.attribute(owner, name)]
     if isinstance(net, nn.Sequential):
         witness.module(net, SEQUENCE)
+        witness.code(RELU_FUNCTION)
         modules = witness.children(net)
     for i, module in enumerate(modules):
         witness.module(module, RELU if i % 2 else LINEAR)
     if not len(modules) % 2:
         raise DeclinedError(f"{name} does not end in a linear layer")
-    return [_weights(witness, layer, 2) for layer in modules[::2]]
+    return [witness.weights(layer, "weight", "bias") for layer in modules[::2]]
 
 
 def gru_weights(witness: Witness, gru: nn.Module) -> list[Tensor]:
-    return _weights(witness, gru, 4)
+    return witness.weights(gru, "weight_ih", "weight_hh", "bias_ih", "bias_hh")
 
 
 def agent_layers(witness: Witness, agent: nn.Module) -> Layers:
@@ -72,6 +75,7 @@ def shared_weights(witness: Witness, agent: nn.Module) -> list[Tensor]:
 def controller_weights(witness: Witness, mac: nn.Module) -> list[Tensor]:
     """All that ``mac.unroll`` has a gradient for."""
     witness.methods(mac, UNROLL)
+    witness.methods(mac, START)
     require_no_weights(witness, witness.attribute(mac, "encoder"))
     witness.module(agent := witness.attribute(mac, "agent"), AGENT)
     return only_weights_of(witness, mac, shared_weights(witness, agent))
@@ -79,8 +83,9 @@ def controller_weights(witness: Witness, mac: nn.Module) -> list[Tensor]:
 
 def only_weights_of(witness: Witness, network: nn.Module, weights: list[Tensor]) -> list[Tensor]:
     """Any other, such as a learned first memory, might need a gradient that no kernel finds."""
-    for table in (network._modules, network._parameters):
-        witness.see(len, table)
+    for module in network.modules():
+        witness.see(len, module._modules)
+        witness.see(len, module._parameters)
     if set(network.parameters()) != set(weights):
         raise DeclinedError(f"{type(network).__name__} has weights that the kernel lacks")
     return weights
@@ -105,9 +110,3 @@ def require_no_weights(witness: Witness, encoder: nn.Module) -> None:
     for inner in witness.children(encoder):
         if inner is not None:
             require_no_weights(witness, inner)
-
-
-def _weights(witness: Witness, layer: nn.Module, count: int) -> list[Tensor]:
-    if len(weights := witness.weights(layer)) != count or any(w is None for w in weights):
-        raise DeclinedError(f"a {type(layer).__name__} has other weights than it was built with")
-    return weights

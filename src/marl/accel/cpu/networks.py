@@ -73,7 +73,7 @@ def gru(witness: Witness, layer: GRU) -> Kernel:
 
 def patch_features(witness: Witness, encoder: PatchEncoder) -> Kernel:
     witness.methods(encoder, PATCHES)
-    weights = require_cpu(witness, [witness.attribute(encoder, n) for n in ("weight", "bias")])
+    weights = require_cpu(witness, witness.weights(encoder, "weight", "bias"))
 
     def features(images: Tensor) -> Any:
         if images.dtype != torch.uint8 or images.dim() < 5 or encoder.full_scale != 255:

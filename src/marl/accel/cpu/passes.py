@@ -80,6 +80,13 @@ def array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
 
+def constants(tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    """For a kernel that finds the gradients of the weights alone."""
+    if any(tensor.requires_grad for tensor in tensors):
+        raise DeclinedError("an input needs a gradient")
+    return [*map(array, tensors)]
+
+
 def halves(shape: Sequence[int], weights: Sequence[Tensor]) -> list[slice]:
     """One core takes the same halves as two, so that the gradients are summed alike."""
     half = shape[0] // 2

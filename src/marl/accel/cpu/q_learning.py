@@ -13,6 +13,7 @@ from marl.accel.cpu import layers
 from marl.accel.cpu.passes import (
     Pass,
     array,
+    constants,
     halves,
     on_each,
     require_cpu,
@@ -89,11 +90,10 @@ def _mixer(witness: Witness, mixer: nn.Module | None) -> tuple[type[Pass] | None
     return QMixPass, layers.qmix_weights(witness, mixer)
 
 
-@torch.no_grad()
 def _rows(learner: QLearner, batch: EpisodeBatch, mask: Tensor, count: int) -> Rows:
     """The encoders have no weights, so the targets' inputs are the same as these."""
     mac, mixer, start = learner.mac, learner.mixer, learner.mac.start_of(batch)
-    rewards = learner.returns.rewards(batch).float()
+    rewards = learner.returns.rewards(batch).detach().float()
     require_shape("the rewards", rewards, (*mask.shape[:2], rewards.shape[2]))
     fields = (
         mac.batch_inputs(batch, start),
@@ -108,5 +108,5 @@ def _rows(learner: QLearner, batch: EpisodeBatch, mask: Tensor, count: int) -> R
         learner.returns.discounts(batch),
         mask,
     )
-    importance = np.ones(len(batch)) if batch.weights is None else array(batch.weights.double())
-    return Rows._make([*map(array, fields), importance / count])
+    importance = torch.ones(len(batch)) if batch.weights is None else batch.weights
+    return Rows._make(constants([*fields, importance.double() / count]))
