@@ -24,7 +24,7 @@ _NAMES = {bool: "True or False", int: "a whole number", float: "a number", Path:
 def coerce(value: Any, kind: Any) -> Any:
     """``value`` as a ``kind``, or ValueError with the words that follow the key's name."""
     origin, arguments = get_origin(kind), get_args(kind)
-    if kind is Any:
+    if kind in (Any, object):
         return _guess(value)
     if origin is tuple:
         return tuple(coerce(item, arguments[0]) for item in _items(value))

@@ -41,7 +41,7 @@ def draws_itself(stage: Stage) -> bool:
 
 
 @dataclass(frozen=True)
-class Played:
+class Watched:
     """An episode that has been shown to its end."""
 
     t_env: int  # of the checkpoint that played
@@ -61,7 +61,7 @@ class Showing:
         self._opening = self._camera.take(self._rows).frames
         self.has_pictures = bool(self._opening)
 
-    def episode(self, show: Callable[[np.ndarray], None]) -> Played:
+    def episode(self, show: Callable[[np.ndarray], None]) -> Watched:
         situation = Situation("test", self.checkpoint.t_env, self._rng)
         length, total = 0, 0.0
         while self._opening:
@@ -77,7 +77,7 @@ class Showing:
             for frame in shots.frames:
                 show(frame)
             if shots.ended:
-                return Played(self.checkpoint.t_env, length, float(total))
+                return Watched(self.checkpoint.t_env, length, float(total))
 
     def follow(self, find: Callable[[], Checkpoint]) -> None:
         """Take up what ``find`` gives, if that is new. Call it between episodes."""

@@ -4,7 +4,6 @@ import inspect
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -33,7 +32,7 @@ class OptimiserSettings:
     grad_norm_clip: float = setting(10.0, "The longest that a gradient may be.", above=0)
     optim_alpha: float = setting(0.99, "RMSprop's smoothing constant.", at_least=0, below=1)
     optim_eps: float = setting(1e-5, "RMSprop's ε. Any other's is `optimizer_args.eps`.", above=0)
-    optimizer_args: dict[str, Any] = setting({}, "Its other arguments: `eps`, `betas`, ...")
+    optimizer_args: dict[str, object] = setting({}, "Its other arguments: `eps`, `betas`, ...")
     lr_finish: float | None = setting(None, "Anneal the learning rate to this.", at_least=0)
 
     def __post_init__(self) -> None:
@@ -55,9 +54,9 @@ class OptimiserSettings:
             raise SettingError("optimizer", f"'{name}' is no torch.optim.Optimizer.{advice}")
         return kind
 
-    def arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, object]:
         kind = self.kind()
-        arguments: dict[str, Any] = {"lr": self.lr}
+        arguments: dict[str, object] = {"lr": self.lr}
         if self.weight_decay or "weight_decay" in inspect.signature(kind).parameters:
             arguments["weight_decay"] = self.weight_decay
         if kind is torch.optim.RMSprop:

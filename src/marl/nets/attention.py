@@ -30,14 +30,14 @@ def attention(queries: Tensor, keys: Tensor, values: Tensor, present: Tensor) ->
 
 
 def attention_with_each_swapped(
-    usual: Sequence[Tensor], swapped: Sequence[Tensor], present: Tensor
+    unswapped: Sequence[Tensor], swapped: Sequence[Tensor], present: Tensor
 ) -> Tensor:
     """``[A, A, heads, d, N]``: i's result at ``[i, j]``, if member j is taken from ``swapped``.
 
     Each of the two holds queries, keys and values. Attending A times would be cubic in A. But a
     softmax can be joined from its parts: the members before j, those after it, and the new j.
     """
-    (q, k, v), (q_new, k_new, v_new) = usual, swapped
+    (q, k, v), (q_new, k_new, v_new) = unswapped, swapped
     scores, values = _scores(q, k, present).unbind(1), v.unbind()
     before = _running(scores, values)
     after = _running(scores[::-1], values[::-1])[::-1]
