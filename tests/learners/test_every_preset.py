@@ -22,7 +22,8 @@ VARIANTS = [
     "iql common_reward=False standardise_rewards=True standardise_returns=True",
     "mappo critic_use_rnn=True obs_individual_obs=True n_minibatches=2 rollout_steps=20",
     "maddpg use_rnn=True obs_last_action=True window=null td_lambda=0.5 twin_critics=True",
-    "masac mixer=vdn",
+    "masac mixer=vdn exploration_hold=3",
+    "mappo exploration_hold=3 rollout_steps=20",
 ]
 
 

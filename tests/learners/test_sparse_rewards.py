@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import torch
 
 from marl.controllers.base import Situation
 from marl.controllers.selectors import EpsilonGreedy, EpsilonSettings
@@ -70,3 +71,29 @@ def test_their_share_of_a_batch(more):
                 parts.feed.store(parts.runner.collect(parts.feed.demand(), 0))
                 list(parts.feed.updates(Clock()))
     assert np.mean(counts[0]) < 1 and min(counts[0.5]) >= 4
+
+
+@pytest.mark.parametrize("backend", ["auto", "torch"])
+def test_a_policy_keeps_its_noise_up_and_still_draws_by_its_probabilities(backend):
+    words = "config=ippo env=matrix use_rnn=False obs_last_action=False exploration_hold=5"
+    with parts_of(f"{words} backend={backend}") as parts:
+        mac = parts.learner.mac
+    shares, everyone = torch.tensor([0.5, 0.3, 0.2]), np.ones((500, 2), bool)
+    mac.agent.fc2.weight.data[:], mac.agent.fc2.bias.data[:] = 0, shares.log()
+    view = {"obs": np.ones((500, 2, 1), "f"), "avail_actions": np.ones((500, 2, 3), bool)}
+    view |= {"alive": everyone, "acts": everyone}
+    memory, situation, drawn = (
+        mac.initial_state(500),
+        Situation("train", 0, np.random.default_rng(0)),
+        [],
+    )
+    for _ in range(100):
+        with torch.no_grad():
+            decision, memory = mac.act(view, memory, situation)
+        drawn.append(decision.actions.discrete[..., 0])
+    np.testing.assert_allclose(decision.extras["log_probs"], shares.log()[drawn[-1]], atol=1e-5)
+    drawn = np.array(drawn)
+    assert np.bincount(drawn.ravel()) / drawn.size == pytest.approx(shares.numpy(), abs=0.015)
+    again = 4 / 5 + float(shares.square().sum()) / 5
+    assert (drawn[1:] == drawn[:-1]).mean() == pytest.approx(again, abs=0.01)
+    assert not mac.has_memory

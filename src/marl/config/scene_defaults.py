@@ -259,6 +259,8 @@ def _rollouts(run: Choices, scene: Scene) -> None:
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
         run.offer("epochs", 3, "with minibatches, fewer passes do")
+        if scene.is_sparse:
+            run.offer("exploration_hold", 4, "rewards are rare, and dithering goes nowhere")
 
 
 def _two_digits(number: float) -> float:

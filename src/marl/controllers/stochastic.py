@@ -1,6 +1,7 @@
 """The controller of policy-gradient methods and SAC."""
 
 from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import numpy as np
 import torch
@@ -26,6 +27,22 @@ class StochasticSettings:
     )
     network: NetworkSettings = group(NetworkSettings)
     test: GreedySettings = group(GreedySettings)
+    exploration_hold: float = setting(
+        1.0, "The mean number of steps for which the noise of a draw is kept up.", at_least=1
+    )
+
+
+class HeldNoise(NamedTuple):
+    """Takes a random generator's place in one draw."""
+
+    choices: np.ndarray  # [R, A, choices], Gumbel
+    continuous: np.ndarray  # [R, A, size], normal
+
+    def gumbel(self, size: object) -> np.ndarray:
+        return self.choices.astype(np.float64)
+
+    def standard_normal(self, size: object, dtype: object) -> np.ndarray:
+        return self.continuous
 
 
 class StochasticController(PolicyController):
@@ -36,10 +53,19 @@ class StochasticController(PolicyController):
     def __init__(self, settings: StochasticSettings, spec: EnvSpec) -> None:
         size = spec.actions.continuous
         super().__init__(settings.network, spec, size * settings.state_dependent_std)
-        self._test_greedy = settings.test.test_greedy
+        self._test_greedy, self._hold = settings.test.test_greedy, settings.exploration_hold
         self.fixed_log_std = None
         if size and not settings.state_dependent_std:
             self.fixed_log_std = nn.Parameter(torch.full((self.sizes.copies, size), -0.5))
+
+    def initial_state(self, n_rows: int) -> Memory:
+        noise = torch.zeros(n_rows, self.spec.n_agents, self.spec.actions.width)
+        return super().initial_state(n_rows) | ({"noise": noise} if self._hold > 1 else {})
+
+    @property
+    def has_memory(self) -> bool:
+        """The noise does not count, as no output depends on it."""
+        return any(x.numel() for name, x in self.initial_state(1).items() if name != "noise")
 
     def extra_scheme(self) -> Scheme:
         return {
@@ -54,12 +80,33 @@ class StochasticController(PolicyController):
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         outputs, _, hidden = self.step(view, memory)
         greedy = situation.mode == "test" and self._test_greedy
+        if self._hold > 1 and not greedy and situation.mode != "random":
+            noise = self._next_noise(memory["noise"].numpy(), view["acts"], situation.rng)
+            memory = memory | {"noise": torch.from_numpy(noise)}
+            held = HeldNoise(*np.split(noise, [self.spec.actions.n_choices], -1))
+            situation = situation._replace(rng=cast(np.random.Generator, held))
         discrete, x, log_probs = self.sample(
             outputs[:, 0], view["avail_actions"], situation, greedy
         )
         actions = Actions(discrete, np.tanh(x))
         extras = {"log_probs": log_probs, "unsquashed_actions": x}
         return Decision(actions, extras), self.remember(view, memory, hidden, actions)
+
+    def _next_noise(
+        self, noise: np.ndarray, acts: np.ndarray, rng: np.random.Generator
+    ) -> np.ndarray:
+        """``[R, A, choices + size]``, drawn anew with a chance of 1 / hold, and at the start.
+
+        Each step's noise is distributed as ever, but an undecided policy then goes somewhere
+        instead of dithering. That biases a policy gradient, less so as the policy grows sure.
+        """
+        actions, rows = self.spec.actions, acts.shape
+        fresh = (
+            rng.gumbel(size=(*rows, actions.n_choices)),
+            rng.normal(size=(*rows, actions.continuous)),
+        )
+        renews = acts & ((rng.random(rows) * self._hold < 1) | ~noise.any(-1))
+        return np.where(renews[..., None], np.concatenate(fresh, -1, dtype=np.float32), noise)
 
     def sample(
         self, outputs: Tensor, available: np.ndarray, situation: Situation, greedy: bool

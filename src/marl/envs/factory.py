@@ -19,7 +19,7 @@ def make_env(part: Part[Any], context: EnvContext) -> Environment:
     raise SettingError(
         "env",
         f"'{part.name}' must be a subclass of marl.TeamEnv. For a class written for PyMARL, "
-        "use env=pymarl and give the class as env_args.key.",
+        f"use env=pymarl with env_args.key={part.name}",
     )
 
 

@@ -4,6 +4,7 @@ import inspect
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -24,7 +25,7 @@ _UNFIT = {"optimizer": "", "lbfgs": "it needs a closure", "sparseadam": "gradien
 
 @dataclass(frozen=True)
 class OptimiserSettings:
-    optimizer: str = setting(
+    optimizer: Literal["adam", "rmsprop"] | str = setting(
         "adam", "A class of `torch.optim`, such as `adamw`, or an import path."
     )
     lr: float = setting(5e-4, "The learning rate.", at_least=0)
