@@ -36,6 +36,11 @@ def test_on_a_machine_of_4_gb(words, key, tmp_path, monkeypatch):
         Run(f"config=qmix {words}", tmp_path)
 
 
+def test_more_copies_than_the_run_has_steps_for(tmp_path):
+    with pytest.raises(MarlError, match=r"batch_size_run.*t_max=200,000"):
+        Run("config=qmix env=matrix batch_size_run=65536 t_max=200000", tmp_path)
+
+
 @pytest.mark.parametrize("name", ["qmix", "mappo"])
 def test_episodes_that_never_end(name, tmp_path):
     with pytest.raises(MarlError, match=r"not ended in 50 steps.*env_args\.time_limit"):

@@ -259,8 +259,9 @@ def _rollouts(run: Choices, scene: Scene) -> None:
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
         run.offer("epochs", 3, "with minibatches, fewer passes do")
-        if scene.is_sparse:
-            run.offer("exploration_hold", 4, "rewards are rare, and dithering goes nowhere")
+        # Holding biases the gradient, so it pays only with next to nothing to learn from.
+        if scene.is_sparse and scene.survey.rewarded_share * scene.survey.episode_steps < 0.25:
+            run.offer("exploration_hold", 4, "few episodes earn anything by dithering")
 
 
 def _two_digits(number: float) -> float:

@@ -79,8 +79,10 @@ def build(
         supports = settings.learner.factory.supports(settings.learner.settings)
         if spec.actions.kind not in supports.actions:
             raise ConfigError(_refusal(settings, spec.actions))
-        playing = room.open_episodes(spec, getattr(settings.runner.settings, "batch_size_run", 1))
-        room.require([playing])
+        n_copies = getattr(settings.runner.settings, "batch_size_run", 1)
+        room.require([playing := room.open_episodes(spec, n_copies)])
+        if not settings.evaluate:
+            room.require_time_to_play(n_copies, settings.t_max)
         if complete:
             settings = complete(runner)
             context.mac = settings.mac

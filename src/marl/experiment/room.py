@@ -6,7 +6,7 @@ from typing import Any
 import torch
 from torch.overrides import TorchFunctionMode
 
-from marl.core.errors import ConfigError
+from marl.core.errors import ConfigError, SettingError
 from marl.core.memory import Need, describe_bytes, memory_limit
 from marl.core.scheme import team_layout
 from marl.core.specs import EnvSpec
@@ -17,6 +17,16 @@ from marl.runners.recorder import FIRST_ROWS
 CPU = torch.device("cpu")
 WEIGHT_COPIES = 5  # themselves, their gradients, two moments, and a target or a checkpoint
 _NETWORK_KEYS = "Lower hidden_dim, critic_hidden_dim or encoder_dim, whichever is large."
+
+
+def require_time_to_play(n_copies: int, t_max: int) -> None:
+    """With fewer copies a short run is cheap, whatever it is for."""
+    if n_copies > 4096 and t_max < 10 * n_copies:
+        raise SettingError(
+            "batch_size_run",
+            f"{n_copies:,} copies would pass t_max={t_max:,} within ten steps each, before there "
+            "is anything to learn from. Lower it, or raise t_max.",
+        )
 
 
 def open_episodes(spec: EnvSpec, n_copies: int) -> Need:
