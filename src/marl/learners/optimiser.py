@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -67,7 +67,7 @@ class OptimiserSettings:
         return arguments | self.optimizer_args
 
     def build(self, parameters: list[nn.Parameter]) -> torch.optim.Optimizer:
-        kind = self.kind()
+        kind: Callable[..., torch.optim.Optimizer] = self.kind()
         try:
             return kind([{"params": parameters}], **self.arguments())
         except (TypeError, ValueError) as error:
