@@ -25,14 +25,14 @@ lint: .venv/test
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(CHECKSUMS) | diff src/marl.core.checksums.json - || { echo "Run: make checksums"; false; }
+	$(CHECKSUMS) | diff src/marl/core/checksums.json - || { echo "Run: make checksums"; false; }
 
 reference: .venv/core
 	$(BIN)/python docs/make_reference.py > docs/reference.md
 
 # Declares the source as it stands to be plain marl. Runs of any other are labelled as variants.
 checksums: .venv/core
-	$(CHECKSUMS) > src/marl.core.checksums.json
+	$(CHECKSUMS) > src/marl/core/checksums.json
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
