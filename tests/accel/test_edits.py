@@ -168,7 +168,8 @@ class Doubled(marl.QLearner):
 
 def test_a_subclass_keeps_the_kernels_of_its_networks_and_is_told_why_no_more():
     with parts_of(f"{SMALL} config=qmix learner=tests.accel.test_edits:Doubled") as parts:
-        assert parts.backend.declined == {"Doubled.action_loss": "Doubled overrides action_loss"}
+        skipped = "Doubled.action_loss", "Doubled.update"
+        assert parts.backend.declined == dict.fromkeys(skipped, "Doubled overrides action_loss")
         assert {"RNNAgent.forward", "QMixer.forward"} <= {*parts.backend.kernels}
 
 

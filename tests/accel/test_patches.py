@@ -23,6 +23,13 @@ def test_the_kernel_equals_the_convolution(shape, share_set):
     torch.testing.assert_close(*gradients, atol=1e-4, rtol=1e-4)
 
 
+def test_an_edited_number_of_features_takes_effect(monkeypatch):
+    monkeypatch.setattr("marl.nets.encoders.PATCH_FEATURES", 24)
+    encoder = PatchEncoder(Sensor("obs", (5, 5, 1), "image", "uint8"), 4)
+    assert "16 features" in accelerate(encoder).declined["PatchEncoder.patch_features"]
+    assert encoder.patch_features(torch.ones(1, 1, 5, 5, 1, dtype=torch.uint8)).shape[-1] == 25 * 24
+
+
 @pytest.mark.parametrize("backend", ["auto", "torch"])
 def test_a_patch_by_hand(backend):
     encoder = PatchEncoder(Sensor("obs", (3, 3, 2), "image", "uint8"), 4)

@@ -116,6 +116,18 @@ def test_a_test_that_takes_longer_than_its_share_puts_the_next_off(tmp_path, cap
     assert f"Tests took {1 - 900 / Wait.n_steps:.0%} of the simulation" in printed
 
 
+def test_a_test_that_runs_over_is_given_up_and_a_later_one_is_allowed_more(tmp_path, capsys):
+    """A test needs 20 steps, and may take 8 after 40 of training, and 20 after 100."""
+    words = f"config=iql {LONG} scene_defaults=False updates_per_episode=0 env_args.length=10 "
+    words += "test_interval=40 test_nepisode=2 test_share=0.1 test_give_up=0.2 test_at_start=False"
+    Wait.n_steps = 0
+    run = Run(f"{words} t_max=500", tmp_path)
+    assert [t for t, _ in run.curves["test_return_mean"]] == [140, 320, 500]
+    printed = capsys.readouterr().out
+    assert "step 40: given up after 10 steps" in printed
+    assert f"Tests took {1 - 500 / Wait.n_steps:.0%} of the simulation" in printed
+
+
 @pytest.mark.parametrize(
     ("words", "remedy"),
     [("config=qmix", "buffer_size"), ("config=mappo batch_size=4000", "rollout_steps")],

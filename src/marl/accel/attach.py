@@ -22,6 +22,7 @@ from marl.nets.mixers.qmix import QMixer
 
 PLANS: list[tuple[type, str, Plan]] = [
     (QLearner, "action_loss", q_learning.action_loss),
+    (QLearner, "update", q_learning.update),
     (ActorCriticLearner, "policy_loss", actor_critic.policy_loss),
     (ActorCriticLearner, "critic_loss", actor_critic.critic_loss),
     (ActorCriticLearner, "update", actor_critic.update),

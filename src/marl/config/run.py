@@ -77,6 +77,12 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     test_share: float | None = setting(
         None, "Put a test off until the last is this share of the steps since.", above=0, at_most=1
     )
+    test_give_up: float | None = setting(
+        None,
+        "Give a test up once it has taken this many steps for each one trained since the last. "
+        "The first and the final test are never given up.",
+        above=0,
+    )
     test_at_start: bool = setting(True, "Test before the first update too.")
     log_interval: int = setting(doc="Steps between printed statistics.", at_least=1)
     runner_log_interval: int | None = setting(

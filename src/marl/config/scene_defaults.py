@@ -31,6 +31,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "test_nepisode": (),
     "test_interval": (),
     "test_share": ("test_interval",),
+    "test_give_up": ("test_interval", "test_share"),
     "test_at_start": ("test_interval",),
     "image_encoder": (),
     "buffer_steps": ("buffer_size",),
@@ -177,6 +178,7 @@ def _tests(run: Choices, scene: Scene) -> None:
     if scene.is_sparse and not scene.survey.saw_a_time_limit:
         rounds = min(rounds, math.ceil(8 / areas))
         reason = "no time limit was seen, so each round of the areas may take very long"
+        run.offer("test_give_up", 2 * TEST_SHARE, "one team that stands still holds a test up")
     run.offer("test_nepisode", min(rounds * areas, 128), reason)
     cost = math.ceil(run.value("test_nepisode") / areas) * areas * scene.length
     interval = 10_000 * math.ceil(cost * (1 / TEST_SHARE - 1) / 10_000)

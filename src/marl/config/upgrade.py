@@ -9,6 +9,7 @@ _READ_SPACES = ("gym", "gymma", "pettingzoo", "pymarl", "vmas")
 _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
     "test_share": None,
+    "test_give_up": None,
     "test_at_start": True,
     "longest_episode": None,
     "image_encoder": "conv",

@@ -1,5 +1,6 @@
 """The one training loop, for every runner and every algorithm."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -15,6 +16,7 @@ from marl.core.words import counted
 from marl.experiment.build import Parts
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger
+from marl.experiment.meter import OverrunError
 from marl.experiment.statistics import EpisodeStatistics, UpdateStatistics
 from marl.experiment.stopping import StopRequest
 
@@ -52,6 +54,7 @@ class Loop:
         self._totals: dict[str, float] = {}
         self._attended = 0  # the step at which intervals were last looked at
         self._tested: tuple[int, float] | None = None  # the latest test's step and return
+        self._tried = 0  # the step of the latest test, even if it was given up
         self._saved: tuple[int, int, float | None] | None = None
         self._reported: int | None = None  # the latest test's step, unless that was before a resume
         self._mid_round = False
@@ -76,6 +79,7 @@ class Loop:
         with self.stop.may_abort():
             statistics.add_episodes(self.runner.test(self.settings.test_nepisode, t_env))
         self.display.testing(None)
+        self._tried = t_env
         report = statistics.report()
         self.logger.log(t_env, report)
         self._tested, self._reported = (t_env, report["test_return_mean"]), t_env
@@ -130,16 +134,11 @@ class Loop:
         def is_due(interval: int, since: int = self._attended) -> bool:
             return finished or t_env // interval > since // interval  # so that it never drifts
 
-        last_test = self._tested[0] if self._tested else 0
-        if self._reported != t_env and (
-            finished
-            or (self._tested is None and settings.test_at_start)
-            or (is_due(settings.test_interval, last_test) and self._may_test(last_test))
-        ):
-            self._show_progress()
-            report = self.test()
-            self._announce(report)
-            self.tell("on_test", report)
+        if self._reported != t_env:
+            if finished or (self._tested is None and settings.test_at_start):
+                self._test_within(math.inf)
+            elif is_due(settings.test_interval, self._tried) and self._may_test():
+                self._test_within((settings.test_give_up or math.inf) * (t_env - self._tried))
             finished |= self.ends_early
         if is_due(settings.runner_log_interval or settings.log_interval):
             self.logger.log(t_env, self._runner_statistics())
@@ -155,15 +154,26 @@ class Loop:
             self._save()
         return finished
 
-    def _may_test(self, last_test: int) -> bool:
-        is_paid_for = self.meter.is_paid_for(self.clock.t_env - last_test, self.settings.test_share)
-        return is_paid_for and self.runner.ready_to_test()
+    def _may_test(self) -> bool:
+        trained, share = self.clock.t_env - self._tried, self.settings.test_share
+        return self.meter.is_paid_for(trained, share) and self.runner.ready_to_test()
 
-    def _announce(self, report: dict[str, float]) -> None:
-        self.display.say(
-            f"Test at step {self.clock.t_env:,}: return {report['test_return_mean']:.4g}. "
-            f"It took {counted(self.meter.latest, 'step')}."
-        )
+    def _test_within(self, steps: float) -> None:
+        """A test that is given up reports nothing: the episodes that ended are the short ones."""
+        self._show_progress()
+        title = f"Test at step {self.clock.t_env:,}"
+        try:
+            with self.meter.allowing(steps):
+                report = self.test()
+        except OverrunError:
+            self._tried, self.stop.at_safe_point = self.clock.t_env, False
+            self.display.testing(None)
+            taken = counted(self.meter.latest, "step")
+            self.display.say(f"{title}: given up after {taken}, with episodes still open.")
+        else:
+            taken = counted(self.meter.latest, "step")
+            self.display.say(f"{title}: return {report['test_return_mean']:.4g}. It took {taken}.")
+            self.tell("on_test", report)
 
     def _runner_statistics(self) -> dict[str, float]:
         clock = self.clock
@@ -235,7 +245,7 @@ class Loop:
             else:
                 self._load_experience(checkpoint)
         if self._differs(checkpoint, _TASK_KEYS + _REWARD_KEYS):
-            self._tested = None  # earlier returns say nothing of this task
+            self._tested, self._tried = None, 0  # earlier returns say nothing of this task
         elif self.store and (best := best_before(checkpoint)):
             self._save()  # first, so that the new folder never offers only an older step
             self.store.adopt(best)
@@ -264,6 +274,7 @@ class Loop:
             **{name: part.state_dict() for name, part in self._stateful().items()},
             "attended": self._attended,
             "tested": self._tested,
+            "tried": self._tried,
             "test_steps": self.meter.state_dict(),
             "torch_rng": torch.get_rng_state(),
         }
@@ -272,6 +283,7 @@ class Loop:
         for name, part in self._stateful().items():
             part.load_state_dict(state[name])
         self._attended, self._tested = state["attended"], state["tested"]
+        self._tried = state.get("tried", self._tested[0] if self._tested else 0)
         if "test_steps" in state:
             self.meter.load_state_dict(state["test_steps"])
         torch.set_rng_state(state["torch_rng"])

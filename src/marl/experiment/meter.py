@@ -1,5 +1,6 @@
 """What tests cost, counted as they are played."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
@@ -8,13 +9,26 @@ from marl.envs.contract import Environment, Rows
 from marl.runners.base import Spectator
 
 
+class OverrunError(Exception):
+    """A test has taken more steps than it was allowed."""
+
+
 class SimulationMeter(Spectator):
     """Counts every step of a test, also in areas whose episodes are not among those reported."""
 
     def __init__(self) -> None:
         self.total = self.latest = 0  # steps in all tests and the survey; in the latest test
         self.on_step: Callable[[int], None] = lambda steps: None
-        self._testing = False
+        self._testing, self._allowed = False, math.inf
+
+    @contextmanager
+    def allowing(self, steps: float) -> Iterator[None]:
+        """A test that passes so many steps raises ``OverrunError``."""
+        self._allowed = steps
+        try:
+            yield
+        finally:
+            self._allowed = math.inf
 
     @contextmanager
     def testing(self, env: Environment, t_env: int) -> Iterator[None]:
@@ -23,6 +37,9 @@ class SimulationMeter(Spectator):
         try:
             yield
             self.total += self.latest
+        except OverrunError:
+            self.total += self.latest
+            raise
         except BaseException:  # it will be played again
             self.latest = steps_before
             raise
@@ -33,6 +50,8 @@ class SimulationMeter(Spectator):
         if self._testing:
             self.latest += len(rows) - int(rows.first.sum())
             self.on_step(self.latest)
+            if self.latest > self._allowed:
+                raise OverrunError
 
     def is_paid_for(self, training_steps: int, share: float | None) -> bool:
         """Whether so much training since the latest test leaves it no more than ``share``."""

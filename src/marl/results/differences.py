@@ -27,7 +27,7 @@ BOOKKEEPING = (
         "render",
     ),
     *("test_interval", "log_interval", "runner_log_interval", "learner_log_interval"),
-    *("test_share", "test_at_start", "scene_defaults", "longest_episode"),
+    *("test_share", "test_give_up", "test_at_start", "scene_defaults", "longest_episode"),
     *("use_tensorboard", "use_wandb", "wandb_*", "use_cuda", "buffer_cpu_only", "n_threads"),
     *("env_args.port", "env_args.timeout", "env_args.replay_dir", "env_args.replay_prefix"),
     "env_args.key",  # it is the task's name

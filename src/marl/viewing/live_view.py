@@ -46,8 +46,10 @@ class LiveView(Spectator):
     @contextmanager
     def testing(self, env: Environment, t_env: int) -> Iterator[None]:
         self._caption = f"{self._title}, testing at step {t_env:,}"
-        yield
-        self._caption = f"{self._title}, training"
+        try:
+            yield
+        finally:
+            self._caption = f"{self._title}, training"
 
     def see(self, env: Environment, rows: Rows) -> None:
         now = time.monotonic()

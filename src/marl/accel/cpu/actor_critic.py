@@ -8,7 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.accel.cpu import layers
+from marl.accel.cpu import descent, layers
 from marl.accel.cpu.acting import softmax_bounds
 from marl.accel.cpu.agent_passes import agent_forward
 from marl.accel.cpu.passes import (
@@ -34,10 +34,7 @@ from marl.nets.critics.value import StateValue
 
 POLICY_LOSS = Restated(ActorCriticLearner, "policy_loss")
 CRITIC_LOSS = Restated(ActorCriticLearner, "critic_loss", "_assess")
-STATE_VALUE, STEP = (
-    Restated(StateValue, "forward", "body_inputs"),
-    Restated(Optimiser, "step", "_follow_gradients", "_follow_settings"),
-)
+STATE_VALUE = Restated(StateValue, "forward", "body_inputs")
 UPDATE = Restated(
     ActorCriticLearner,
     *("update", "improve_critic", "improve_policy", "train_critic", "train_policy"),
@@ -85,9 +82,8 @@ class Rollout(NamedTuple):
         history = []
         for episodes in (episodes for epoch in epochs for episodes in epoch):
             means, gradients = self.means(episodes)
-            for weight, gradient in zip(self.weights, gradients, strict=True):
-                weight.grad = gradient
-            norm = optimiser._follow_gradients({self.names[0]: torch.from_numpy(means[:1])})
+            loss = {self.names[0]: torch.from_numpy(means[:1])}
+            norm = descent.step(optimiser, self.weights, gradients, loss)
             history.append([*means, float(norm)])
             if target_kl and means[self.names.index("kl")] > target_kl:
                 break
@@ -154,22 +150,12 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
     if {*of_policy} & {*of_critic} or learner.critic.judges_actions:
         raise DeclinedError("the policy depends on the critic")
     for name, weights in (("optimiser", of_policy), ("critic_optimiser", of_critic)):
-        witness.methods(optimiser := witness.attribute(learner, name), STEP)
-        if type(witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
-            raise DeclinedError("the optimiser is not one of torch's")
-        for hooks in (
-            optimiser.torch._optimizer_step_pre_hooks,
-            optimiser.torch._optimizer_step_post_hooks,
-        ):
-            if witness.see(len, hooks):  # they would run on the second thread
-                raise DeclinedError("the optimiser has a hook")
-        trained = witness.attribute(optimiser, "parameters")
-        if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
-            raise DeclinedError("some weights are tied, frozen or added")
+        descent.require_trains(witness, witness.attribute(learner, name), weights)
 
     def at_once(batch: EpisodeBatch, clock: Clock) -> Any:
         given = *batch._data.values(), *learner.mac.initial_state(1).values()
-        if any(x.requires_grad for x in given) or not all(map(_is_plain, of_policy + of_critic)):
+        are_plain = all(map(descent.is_plain, of_policy + of_critic))
+        if any(x.requires_grad for x in given) or not are_plain:
             return NotImplemented
         settings, (estimates, metrics) = learner.settings, learner.estimate(batch)
         for_critic = learner.shuffle(batch, settings.critic_epochs or settings.epochs)
@@ -188,11 +174,6 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
         return UpdateResult(metrics | one | other)
 
     return at_once
-
-
-def _is_plain(weight: Tensor) -> bool:
-    hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
-    return weight.requires_grad and weight.is_contiguous() and not hooks
 
 
 def _squared_error(

@@ -9,10 +9,10 @@ from marl.accel import cuda
 from marl.accel.cpu import layers, step_kernels
 from marl.accel.cpu.agent_passes import FeedForwardPass, GRUPass, RecurrentPass, require_gru_shapes
 from marl.accel.cpu.passes import array, kernels_serve, require_cpu, run_pass
-from marl.accel.cpu.patches import PatchPass
+from marl.accel.cpu.patches import WIDTH, PatchPass
 from marl.accel.cpu.qmix_pass import QMixPass
 from marl.accel.stand_in import Kernel
-from marl.accel.witness import Restated, Witness
+from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.nets.agents import AgentContext, AgentOutput, RNNAgent
 from marl.nets.encoders import PatchEncoder
 from marl.nets.layers import GRU
@@ -74,6 +74,8 @@ def gru(witness: Witness, layer: GRU) -> Kernel:
 def patch_features(witness: Witness, encoder: PatchEncoder) -> Kernel:
     witness.methods(encoder, PATCHES)
     weights = require_cpu(witness, witness.weights(encoder, "weight", "bias"))
+    if len(weights[0]) != WIDTH:
+        raise DeclinedError(f"its kernel is for {WIDTH} features a patch")
 
     def features(images: Tensor) -> Any:
         if images.dtype != torch.uint8 or images.dim() < 5 or encoder.full_scale != 255:

@@ -1,15 +1,16 @@
-"""The plan for ``QLearner.action_loss``, with its gradient.
+"""Plans for ``QLearner``: its loss with the gradient, and the whole update.
 
 Each half of the batch goes forward and back on a core of its own, and meets the other only once.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.accel.cpu import layers
+from marl.accel.cpu import descent, layers
 from marl.accel.cpu.passes import (
     Pass,
     array,
@@ -26,6 +27,8 @@ from marl.accel.cpu.qmix_pass import QMixPass
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.core.batch import EpisodeBatch
+from marl.core.clock import Clock
+from marl.learners.base import UpdateResult
 from marl.learners.q_learner import QLearner
 from marl.learners.returns import Returns, TDLoss
 from marl.nets.extras import Extras
@@ -35,9 +38,41 @@ from marl.nets.mixers.vdn import VDNMixer
 LOSS = Restated(QLearner, "action_loss", "lambdas", "taken")
 RETURNS = Restated(Returns, "td_lambda", "discounts", "raw", "scaled")
 STEPS, VDN = Restated(EpisodeBatch, "real_steps"), Restated(VDNMixer, "forward")
+UPDATE = Restated(QLearner, "update", "loss", "descend")
+
+Gradient = Callable[[EpisodeBatch, Tensor], tuple[TDLoss, list[Tensor]]]
+"""From a batch and its mask to the loss, and its gradient for each weight."""
 
 
 def action_loss(witness: Witness, learner: QLearner) -> Kernel:
+    weights, gradient = _gradient(witness, learner)
+
+    def loss(batch: EpisodeBatch, mask: Tensor) -> Any:
+        td, gradients = gradient(batch, mask)
+        return td._replace(loss=with_gradients(td.loss, weights, gradients)), Extras()
+
+    return loss
+
+
+def update(witness: Witness, learner: QLearner) -> Kernel:
+    """On networks this small, autograd's own bookkeeping would take a tenth of the time."""
+    witness.methods(learner, UPDATE)
+    weights, gradient = _gradient(witness, learner)
+    descent.require_trains(witness, optimiser := witness.attribute(learner, "optimiser"), weights)
+
+    def directly(batch: EpisodeBatch, clock: Clock) -> Any:
+        if not all(map(descent.is_plain, weights)):
+            return NotImplemented
+        td, gradients = gradient(batch, batch.step_mask if learner.mixer else batch.decision_mask)
+        losses = {"loss": td.loss}
+        grad_norm = descent.step(optimiser, weights, gradients, losses)
+        learner.targets.follow(clock.updates + 1)
+        return UpdateResult({**losses, **td.metrics, "grad_norm": grad_norm}, td.priorities)
+
+    return directly
+
+
+def _gradient(witness: Witness, learner: QLearner) -> tuple[list[Tensor], Gradient]:
     witness.methods(learner, LOSS)
     witness.methods(returns := witness.attribute(learner, "returns"), RETURNS)
     witness.code(STEPS)
@@ -56,9 +91,9 @@ def action_loss(witness: Witness, learner: QLearner) -> Kernel:
         raise DeclinedError("the target mixer is of another kind")
     weights = require_cpu(witness, agent + mixer)
 
-    def loss(batch: EpisodeBatch, mask: Tensor) -> Any:
+    def gradient(batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, list[Tensor]]:
         if mask.shape != (batch.step_mask if mixing else batch.decision_mask).shape:
-            return NotImplemented
+            raise DeclinedError("none is written for a mask of that shape")
         counts = mask.sum((1, 2)).numpy()
         count = max(counts.sum(), 1)
         rows = _rows(learner, batch, mask, count)
@@ -73,10 +108,9 @@ def action_loss(witness: Witness, learner: QLearner) -> Kernel:
         value, *means = torch.from_numpy(sums.sum(0) / (1, count, count, count)).float().unbind()
         metrics = dict(zip(("td_error_abs", "q_taken_mean", "target_mean"), means, strict=True))
         priorities = torch.from_numpy(sums[:, 1] / np.maximum(counts, 1)).float()
-        value = with_gradients(value, weights, summed(gradients))
-        return TDLoss(value, priorities, metrics), Extras()
+        return TDLoss(value, priorities, metrics), summed(gradients)
 
-    return loss
+    return weights, gradient
 
 
 def _mixer(witness: Witness, mixer: nn.Module | None) -> tuple[type[Pass] | None, list[Tensor]]:

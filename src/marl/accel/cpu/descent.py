@@ -1,0 +1,41 @@
+"""Handing an optimiser the gradients that a kernel has found, without autograd."""
+
+from collections.abc import Mapping, Sequence
+
+import torch
+from torch import Tensor
+
+from marl.accel.witness import DeclinedError, Restated, Witness
+from marl.learners.optimiser import Optimiser
+
+STEP = Restated(Optimiser, "step", "_follow_gradients", "_follow_settings")
+
+
+def require_trains(witness: Witness, optimiser: Optimiser, weights: Sequence[Tensor]) -> None:
+    """Decline unless the optimiser is as shipped, and trains just these weights."""
+    witness.methods(optimiser, STEP)
+    if type(own := witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
+        raise DeclinedError("the optimiser is not one of torch's")
+    for hooks in (own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks):
+        if witness.see(len, hooks):  # they might run on the second thread
+            raise DeclinedError("the optimiser has a hook")
+    trained = witness.attribute(optimiser, "parameters")
+    if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
+        raise DeclinedError("some weights are tied, frozen or added")
+
+
+def is_plain(weight: Tensor) -> bool:
+    hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
+    return weight.requires_grad and weight.is_contiguous() and not hooks
+
+
+def step(
+    optimiser: Optimiser,
+    weights: Sequence[Tensor],
+    gradients: Sequence[Tensor],
+    losses: Mapping[str, Tensor],
+) -> Tensor:
+    """``optimiser.step(losses)``."""
+    for weight, gradient in zip(weights, gradients, strict=True):
+        weight.grad = gradient
+    return optimiser._follow_gradients(losses)
