@@ -210,3 +210,47 @@ def test_a_warm_up_from_zero_reaches_the_critic_too():
     learner, batch = learner_and_batch("config=mappo lr=0 lr_finish=0.01 anneal_time=100")
     learner.learn(batch, marl.Clock(t_env=50))
     assert learner.critic_optimiser.torch.param_groups[0]["lr"] == 0.005
+
+
+class Helper:
+    def __init__(self, settings):
+        self.optimiser = marl.Optimiser(settings, [nn.Linear(1, 1)])
+
+
+class SelfSaving(Helper):
+    def state_dict(self):
+        return self.optimiser.state_dict()
+
+    def load_state_dict(self, state):
+        self.optimiser.load_state_dict(state)
+
+
+class Curiosity(marl.RewardBonus):
+    Settings = marl.OptimiserSettings
+
+    def __init__(self, settings, spec):
+        super().__init__(settings, spec)
+        self.net = nn.Linear(1, 1)
+        self.optimiser = marl.Optimiser(settings, [self.net])
+
+    def forward(self, batch):
+        return torch.zeros_like(batch["reward"][:, :-1])
+
+    def update(self, batch):
+        self.optimiser.step({"curiosity_loss": self.net(torch.ones(1)).sum()})
+        return {}
+
+
+def test_optimisers_anneal_wherever_the_learner_keeps_them(monkeypatch):
+    words = f"config=vdn reward_bonus={__name__}:Curiosity lr=0.02 lr_finish=0 anneal_time=100"
+    learner, batch = learner_and_batch(words)
+    settings = learner.settings.optimiser
+    learner.helpers = {"both": [Helper(settings), SelfSaving(settings)]}
+    learner.learn(batch, marl.Clock(t_env=50))
+    assert learner.returns.bonus.optimiser.torch.param_groups[0]["lr"] == 0.01
+    assert [one.optimiser.anneal_progress for one in learner.helpers["both"]] == [0.5, 0.5]
+
+    monkeypatch.delattr("marl.core.holdings.walk")  # it is too slow for each update
+    learner.optimiser = marl.Optimiser(settings, [learner.mac])
+    learner.learn(batch, marl.Clock(t_env=75))
+    assert learner.optimiser.torch.param_groups[0]["lr"] == pytest.approx(0.005)

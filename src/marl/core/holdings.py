@@ -5,7 +5,7 @@ import queue
 import socket
 import threading
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from io import IOBase
 from pathlib import PurePath
 from types import MemberDescriptorType, ModuleType, SimpleNamespace
@@ -98,7 +98,9 @@ def owners(by_path: dict[str, Any]) -> dict[int, str]:
     return {id(value): path for path, value in reversed(by_path.items())}
 
 
-def walk(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
+def walk(
+    parts: dict[str, Any], inside: Callable[[Any], dict[Any, Any]] = contents
+) -> Iterator[tuple[str, Any]]:
     """Every path from ``parts``, and what is there. An object is opened at one path only."""
     known = registered(parts)
     opened_at = owners(known)
@@ -109,7 +111,7 @@ def walk(parts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
             if isinstance(value, nn.Module) and path not in known:
                 for key, at in owners(registered({path: value})).items():
                     opened_at.setdefault(key, at)
-            for key, item in contents(value).items():
+            for key, item in inside(value).items():
                 yield from visit(path_to(key, value, path), item)
 
     for name, part in parts.items():

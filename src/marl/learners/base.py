@@ -71,7 +71,7 @@ class Learner(ABC, Generic[S, C]):
 
     not_saved: tuple[str, ...] = (
         *("settings", "spec", "annealing"),
-        *("_attributes", "_observers", "_trained"),
+        *("_attributes", "_nested", "_observers", "_trained"),
     )
     annealing = Schedule(0.0, 1.0, math.inf)  # the run's, from steps to ``anneal_progress``
     anneal_progress = 0.0  # see ``annealed``
@@ -181,17 +181,28 @@ class Learner(ABC, Generic[S, C]):
         networks = (n for n in self.networks().values() if _learns(n))
         return [*nn.ModuleList(networks).modules()]
 
-    def _parts(self, kind: type[P]) -> Iterator[P]:
-        """Its attributes of that kind, and those in its lists and dictionaries."""
-        for value in vars(self).values():
-            held = value.values() if isinstance(value, dict) else value
-            parts = held if isinstance(value, dict | list | tuple) else [value]
-            yield from (part for part in parts if isinstance(part, kind))
+    def _parts(self, kind: type[P]) -> list[P]:
+        """Its attributes of that kind, and those that its lists, helpers and networks hold."""
+        parts = (*vars(self).values(), *self._nested)
+        return list(dict.fromkeys(part for part in parts if isinstance(part, kind)))
+
+    @cached_property
+    def _nested(self) -> list[Optimiser | Returns]:
+        found = holdings.walk(holdings.attributes(self), _inside)
+        return [
+            x for path, x in found if isinstance(x, Optimiser | Returns) and path not in vars(self)
+        ]
 
     @cached_property
     def _observers(self) -> list[Observer]:
         modules = nn.ModuleList(self.networks().values()).modules()  # lists shared ones once
         return [module for module in modules if isinstance(module, Observer)]
+
+
+def _inside(part: object) -> dict[object, object]:
+    """Also of a helper that saves itself. Another learner looks after its own parts."""
+    saves_itself = holdings.is_stateful(part) and not isinstance(part, nn.Module | Learner)
+    return {**holdings.attributes(part)} if saves_itself else holdings.contents(part)
 
 
 def _learns(network: nn.Module) -> bool:
