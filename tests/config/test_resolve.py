@@ -132,6 +132,16 @@ def test_an_empty_file_is_the_defaults(write):
         ("mixer=qmx", ["'mixer'", "Did you mean 'qmix'?"]),
         ("mixer=no.such:Thing", ["can't import 'no.such'"]),
         ("mixer=os:getcwd", ["must be a class"]),
+        ("mixer=marl:RNNAgent", ["'mixer'", "subclass of marl.Mixer"]),
+        ("mixer=marl.nets.critics.value:CentralCritic", ["'mixer'", "subclass of marl.Mixer"]),
+        ("mixer=fractions:Fraction", ["'mixer'", "subclass of marl.Mixer"]),
+        ("mixer=marl:Mixer", ["'mixer'", "Mixer must define forward"]),
+        ("agent=marl:QMixer", ["'agent'", "subclass of marl.Agent"]),
+        ("mac=marl:QMixer", ["'mac'", "subclass of marl.controllers.base.Controller"]),
+        ("runner=marl:QMixer", ["'runner'", "subclass of marl.runners.base.Runner"]),
+        ("action_selector=marl:QMixer", ["'action_selector'", "selectors.Selector"]),
+        ("feed=marl:QLearner", ["'feed'", "subclass of marl.Feed"]),
+        ("reward_bonus=torch.nn:Linear", ["'reward_bonus'", "subclass of marl.RewardBonus"]),
         ("config=qmx", ["Did you mean 'qmix'?"]),
         ("env=unty", ["Did you mean 'unity'?"]),
         ("common_reward=False", ["'common_reward'", "needs a common reward"]),
@@ -270,3 +280,13 @@ def test_any_text_is_accepted_or_refused_but_never_crashes(key, text):
         assert str(error)
     else:
         assert json.loads(json.dumps(config.values, allow_nan=False)) == config.values
+
+
+class Greedy:
+    def select(self, values, available, situation):
+        return values.argmax(-1)
+
+
+def test_a_part_with_the_right_methods_needs_no_base_class():
+    config = resolve(["config=qmix", "env=two_step", f"action_selector={__name__}:Greedy"])
+    assert config.settings.mac.settings.action_selector.factory is Greedy

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import MISSING, Field, field, fields, is_dataclass
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
 from marl.config.coerce import check_limits, coerce, is_nothing
@@ -15,6 +16,7 @@ from marl.config.verbatim import recorded
 from marl.core.catalog import ENVIRONMENTS, REGISTRIES
 from marl.core.errors import ConfigError, SettingError, nearest
 from marl.core.held import Held
+from marl.core.registry import Registry
 from marl.core.settings import KeyInfo, Part, settings_class
 
 T = TypeVar("T")
@@ -167,6 +169,10 @@ class Reader:
             component = ENVIRONMENTS.load(_MADE_ENV)
         if not isinstance(component, type) or not is_dataclass(settings_class(component)):
             raise self.located(key.name, "it must be a class whose Settings is a dataclass.")
+        if name not in key.info.registry.built_in and (
+            problem := _misfit(component, key.info.registry)
+        ):
+            raise self.located(key.name, problem)
         return name, component
 
     def _value(self, key: Key, kind: Any) -> Any:
@@ -191,6 +197,23 @@ class Reader:
         except (ValueError, ConfigError) as error:
             raise self.located(name, str(error)) from error
         return value
+
+
+def _misfit(component: type, registry: Registry) -> str | None:
+    """Why it can't be such a part. A class of no known kind will do, if it has the methods."""
+    is_plain = is_plain_module(component)
+    if not registry.base or (is_plain and registry.adapter):
+        return None
+    base = resolve_name(registry.base)
+    if issubclass(component, base):
+        lacking = ", ".join(sorted(getattr(component, "__abstractmethods__", ())))
+        return f"{component.__name__} must define {lacking}." if lacking else None
+    bases = (*(other.base for other in REGISTRIES), "marl:ValueCritic", "marl:ActionCritic")
+    kinds = tuple(map(resolve_name, filter(None, bases)))
+    has_methods = all(hasattr(component, name) for name in base.__abstractmethods__)
+    if has_methods and not (is_plain or issubclass(component, kinds)):
+        return None
+    return f"it must be a subclass of {registry.base.replace(':', '.')}."
 
 
 def _holds_data(kind: Any) -> bool:

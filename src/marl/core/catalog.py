@@ -33,6 +33,7 @@ RUNNERS = Registry(
         "parallel": "marl.runners.parallel:ParallelRunner",
         "ray": "marl.runners.ray:RayRunner",
     },
+    base="marl.runners.base:Runner",
 )
 CONTROLLERS = Registry(
     "controllers",
@@ -42,6 +43,7 @@ CONTROLLERS = Registry(
         "rode_mac": "marl.controllers.role:RoleController",
         "stochastic_mac": "marl.controllers.stochastic:StochasticController",
     },
+    base="marl.controllers.base:Controller",
 )
 AGENTS = Registry(
     "agents",
@@ -50,6 +52,7 @@ AGENTS = Registry(
         "tarmac": "marl.nets.communication:CommunicatingAgent",
     },
     adapter="marl.compat.pymarl_networks:PyMARLAgent",
+    base="marl:Agent",
 )
 MIXERS = Registry(
     "mixers",
@@ -59,6 +62,7 @@ MIXERS = Registry(
         "vdn": "marl.nets.mixers.vdn:VDNMixer",
     },
     adapter="marl.compat.pymarl_networks:PyMARLMixer",
+    base="marl:Mixer",
 )
 CRITICS = Registry(
     "critics",
@@ -72,7 +76,9 @@ CRITICS = Registry(
     },
 )
 SELECTORS = Registry(
-    "action_selectors", {"epsilon_greedy": "marl.controllers.selectors:EpsilonGreedy"}
+    "action_selectors",
+    {"epsilon_greedy": "marl.controllers.selectors:EpsilonGreedy"},
+    base="marl.controllers.selectors:Selector",
 )
 LEARNERS = Registry(
     "learners",
@@ -85,6 +91,7 @@ LEARNERS = Registry(
         "sac_learner": "marl.learners.sac:SACLearner",
         "weighted_q_learner": "marl.learners.weighted_qmix:WeightedQLearner",
     },
+    base="marl:Learner",
 )
 FEEDS = Registry(
     "feeds",
@@ -92,8 +99,9 @@ FEEDS = Registry(
         "fresh": "marl.learners.feeds.fresh:FreshFeed",
         "replay": "marl.learners.feeds.replay:ReplayFeed",
     },
+    base="marl:Feed",
 )
-BONUSES = Registry("reward_bonuses", {})
+BONUSES = Registry("reward_bonuses", {}, base="marl:RewardBonus")
 
 REGISTRIES = (
     *(ENVIRONMENTS, RUNNERS, CONTROLLERS, AGENTS, MIXERS, CRITICS, SELECTORS, LEARNERS),

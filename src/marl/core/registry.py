@@ -86,12 +86,19 @@ class Registry:
     """Components of one kind. None is imported until it is asked for.
 
     Other packages add names under the entry-point group ``marl.<group>``. ``adapter`` is the
-    import path of the component that stands in for a class written for PyMARL.
+    import path of the component that stands in for a class written for PyMARL, and ``base`` that
+    of the class whose methods a component must have.
     """
 
-    def __init__(self, group: str, built_in: Mapping[str, str], adapter: str | None = None) -> None:
+    def __init__(
+        self,
+        group: str,
+        built_in: Mapping[str, str],
+        adapter: str | None = None,
+        base: str | None = None,
+    ) -> None:
         self.group = group
-        self.adapter = adapter
+        self.adapter, self.base = adapter, base
         self.built_in = dict(built_in)
 
     def names(self) -> list[str]:
