@@ -121,3 +121,18 @@ def test_mistakes_start_nothing(sweep, tmp_path, words, message):
     status, said = sweep(words)
     assert status == 1 and message in said
     assert not any(tmp_path.iterdir())
+
+
+def test_it_names_the_finished_trials_whose_code_has_changed(sweep, monkeypatch):
+    monkeypatch.setattr(sys, "path", [*sys.path])
+    plugin = Path("swept_mixer.py")
+    plugin.write_text("import marl\n\nclass Mine(marl.VDNMixer): ...\n", encoding="utf-8")
+    words = f"--cores 1 with config=vdn {TINY} mixer=swept_mixer:Mine"
+    assert sweep(words)[0] == 0
+    assert "has changed" not in sweep(words)[1]
+
+    plugin.write_text(f"{plugin.read_text('utf-8')}SCALE = 2\n", encoding="utf-8")
+    status, said = sweep(words)
+    assert status == 0 and "1 finished before" in said
+    assert f"The code of mixer has changed since results{os.sep}trials{os.sep}vdn_" in said
+    assert "has changed" not in sweep(f"{words} label=second --dry-run")[1]

@@ -25,10 +25,18 @@ _BESIDE_TRAINING = ("cli/", "deploy/", "presets/", "results/", "sweeps/", "viewi
 def record_code(experiment: Experiment, config: Config) -> dict[str, Any]:
     """Add the user's files and our libraries' versions to what Sacred keeps of the next run.
 
-    The result belongs in the run's ``meta["marl"]``. Its ``code`` has a checksum for each key
-    that chooses a class of the user's, and one under ``marl`` if our source was edited.
+    The result belongs in the run's ``meta["marl"]``.
     """
     experiment.dependencies |= {PackageDependency(name, None) for name in _LIBRARIES}
+    code, files = code_of(config)
+    return {"code": code, "files": list(_keep(experiment, files))}
+
+
+def code_of(config: Config) -> tuple[dict[str, str], set[Path]]:
+    """Checksums by key, and the files that are the user's or were edited.
+
+    Each key that chooses a class of the user's has one, and so has ``marl`` if it was edited.
+    """
     ours = our_files()
     edits = {n: found for n, found in _checksums(ours) if found != as_shipped().get(n)}
     files = {*config.files, *(ours[name] for name in edits)}
@@ -38,7 +46,7 @@ def record_code(experiment: Experiment, config: Config) -> dict[str, Any]:
         files.update(own.modules.values(), own.scripts)
         facts[key] = [*_checksums(own.modules), *own.in_memory]
     code = {key: checksum(repr(found).encode())[:6] for key, found in facts.items() if found}
-    return {"code": code, "files": list(_keep(experiment, files))}
+    return code, files
 
 
 def _parts(settings: Any) -> Iterator[tuple[str, Part[Any]]]:

@@ -1,6 +1,7 @@
 """From a search to its trials, each with a configuration that has been checked."""
 
 import json
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,7 @@ from marl.config.coerce import is_nothing
 from marl.config.resolve import Config, resolve_layer
 from marl.config.sources import Entry, Layer, merge
 from marl.core.errors import ConfigError, MarlError
-from marl.core.paths import slug
+from marl.core.paths import shown, slug
 from marl.sweeps.search import Search
 from marl.sweeps.trial import Trial, TrialFolder, fingerprint
 
@@ -29,9 +30,10 @@ def plan(search: Search) -> Plan:
     points = [(point, _resolve(search.fixed, point)) for point in search.points()]
     notices = list(dict.fromkeys(notice for _, config in points for notice in config.notices))
     trials: dict[Path, Trial] = {}
+    folders: list[set[TrialFolder]] = [set() for _ in points]
     n_seeds = search.seeds or 1
     for later in range(n_seeds):
-        for point, config in points:
+        for (point, config), of_point in zip(points, folders, strict=True):
             settings, seed = config.settings, config.settings.seed + later
             values = config.values | {"seed": seed}
             asked = scene_defaults.as_asked(config) | {"seed": seed}
@@ -41,9 +43,27 @@ def plan(search: Search) -> Plan:
             title = _title(point | {"seed": Entry(seed, "")})
             undecided = frozenset(values.keys() - asked.keys())
             trials.setdefault(path, Trial(len(trials), title, values, TrialFolder(path), undecided))
+            of_point.add(TrialFolder(path))
+    for (_, config), of_point in zip(points, folders, strict=True):
+        notices += _edited_since(config, of_point)
     if n_repeats := n_seeds * len(points) - len(trials):
         notices.append(f"Left out, as they would repeat other trials: {n_repeats:,}.")
     return Plan(list(trials.values()), notices)
+
+
+def _edited_since(config: Config, folders: set[TrialFolder]) -> Iterator[str]:
+    """A trial is known by its settings alone, so an edit does not make it run again."""
+    before = {folder.path: folder.finished_with() for folder in folders}
+    if finished := {path: code for path, code in before.items() if code is not None}:
+        from marl.experiment.provenance import code_of  # imports Sacred
+
+        now = code_of(config)[0]
+        for path, then in sorted(finished.items()):
+            if keys := [key for key in then | now if then.get(key) != now.get(key)]:
+                yield (
+                    f"The code of {' and '.join(keys)} has changed since {shown(path)} finished. "
+                    "It is skipped; to run it again, remove that folder or set a new label."
+                )
 
 
 def _resolve(fixed: Layer, point: Layer) -> Config:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -94,14 +94,23 @@ class TrialFolder:
             return [line for line in file.read().decode(errors="replace").splitlines() if line]
         return []
 
+    def finished_with(self) -> dict[str, str] | None:
+        """The checksums of the code that finished it, if it has finished and recorded them."""
+        for record in self._records():
+            if record["status"] == "COMPLETED":
+                return record.get("meta", {}).get("marl", {}).get("code")
+        return None
+
     def _statuses(self) -> list[str]:
+        return [record["status"] for record in self._records()]
+
+    def _records(self) -> Iterator[dict[str, Any]]:
         """Of its Sacred runs, oldest first."""
-        statuses = []
-        records = self.path.glob("sacred/*/run.json")
-        for record in sorted(records, key=lambda file: file.parent.name.zfill(9)):
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                statuses.append(json.loads(record.read_bytes())["status"])
-        return statuses
+        files = self.path.glob("sacred/*/run.json")
+        for file in sorted(files, key=lambda file: file.parent.name.zfill(9)):
+            with suppress(OSError, ValueError):
+                if isinstance(record := json.loads(file.read_bytes()), dict) and "status" in record:
+                    yield record
 
 
 @dataclass(frozen=True, eq=False)
