@@ -1,10 +1,16 @@
-"""Modules by the names that they had in earlier releases, which programs and saved runs use."""
+"""The old names of modules and arguments, which programs and saved runs use."""
 
 import importlib
 import sys
+from collections.abc import Callable
+from functools import wraps
 from importlib.abc import Loader, MetaPathFinder
 from importlib.machinery import ModuleSpec
 from types import ModuleType
+from typing import ParamSpec, TypeVar
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _TASKS = ("foraging", "games", "skirmish", "spread", "toolkit", "warehouse")
 _PROCESSES = ("child", "guard", "process", "relay")
@@ -47,3 +53,15 @@ class _Forwarder(MetaPathFinder, Loader):
 
 def forward_imports() -> None:
     sys.meta_path.insert(0, _Forwarder())
+
+
+def takes_occasion(method: Callable[P, R]) -> Callable[P, R]:
+    """Let a call say ``occasion=`` for ``situation=``, as in the first release."""
+
+    @wraps(method)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> R:
+        if "occasion" in keywords:
+            keywords["situation"] = keywords.pop("occasion")
+        return method(*arguments, **keywords)
+
+    return call

@@ -12,10 +12,11 @@ import marl
 import marl.results
 from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
+from marl.controllers.base import Occasion
 from marl.deploy.players import local_player
 from tests.deploy.support import serving
 from tests.deploy.test_server import call
-from tests.running import Run
+from tests.running import Run, parts_of
 
 EXAMPLES, PLUGINS = "tests.release.examples", "tests.release.plugins"
 SHORT = "t_max=300 batch_size=8 test_nepisode=2 log_interval=100 hidden_dim=8 lr=0.01"
@@ -116,3 +117,13 @@ def test_the_manuals_batch_and_buffer_work_alone():
         batch.update({"actions": torch.full((8, 3, 1), 4)}, ts=t)
     buffer.insert_episode_batch(batch)
     assert buffer.sample(2)["actions_onehot"][0, 0, 0].tolist() == [0, 0, 0, 0, 1]
+
+
+@pytest.mark.parametrize("preset", ["qmix", "mappo", "maddpg"])
+def test_a_controller_takes_the_keyword_occasion(preset):
+    with parts_of(f"config={preset} env=two_step") as parts, torch.no_grad():
+        mac, occasion = parts.learner.mac, Occasion("test", 0, np.random.default_rng(0))
+        view = {name: np.ones((1, *a), b) for name, (a, b) in mac.spec.view_layout().items()}
+        named, _ = mac.act(view, mac.initial_state(1), occasion=occasion)
+        placed, _ = mac.act(view, mac.initial_state(1), occasion)
+    np.testing.assert_array_equal(named.actions.discrete, placed.actions.discrete)

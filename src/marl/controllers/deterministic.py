@@ -14,6 +14,7 @@ from marl.core.schedules import Schedule
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.moved import takes_occasion
 
 
 @dataclass(frozen=True)
@@ -58,6 +59,7 @@ class DeterministicController(PolicyController):
         """The noise does not count, as no output depends on it."""
         return any(tensor.numel() for tensor in super().initial_state(1).values())
 
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         stepped, _, hidden = self.step(view, memory)
         outputs = stepped.numpy()[:, 0]

@@ -40,7 +40,7 @@ class PolicyController(NetworkController):
         return ActionDistribution(logits, available, actions.branches, means, self.log_std(outputs))
 
     def choose(
-        self, outputs: np.ndarray, available: np.ndarray, situation: Situation, greedy: bool
+        self, outputs: np.ndarray, available: np.ndarray, occasion: Situation, greedy: bool
     ) -> tuple[np.ndarray, np.ndarray]:
         """From logits to ``[R, A, branches]``, and their log-probability ``[R, A]``.
 
@@ -49,10 +49,8 @@ class PolicyController(NetworkController):
         branches, logits = self.spec.actions.branches, outputs[..., : available.shape[-1]]
         if not branches:
             return np.zeros(logits.shape, np.int64), np.zeros(logits.shape[:2], np.float32)
-        scores = np.zeros(logits.shape) if greedy else situation.rng.gumbel(size=logits.shape)
-        scores = np.where(
-            available, scores + (0 if situation.mode == "random" else logits), -np.inf
-        )
+        scores = np.zeros(logits.shape) if greedy else occasion.rng.gumbel(size=logits.shape)
+        scores = np.where(available, scores + (0 if occasion.mode == "random" else logits), -np.inf)
         by_branch = np.split(scores, np.cumsum(branches[:-1], dtype=int), -1)
         chosen = np.stack([own.argmax(-1) for own in by_branch], -1)
         given, mask = torch.from_numpy(logits), torch.from_numpy(available)

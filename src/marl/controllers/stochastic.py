@@ -15,6 +15,7 @@ from marl.core.scheme import Scheme
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.moved import takes_occasion
 from marl.ops.distributions import ActionDistribution
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -77,6 +78,7 @@ class StochasticController(PolicyController):
         given = outputs[..., self.spec.actions.width :]
         return (given if self.fixed_log_std is None else self.fixed_log_std).clamp(*LOG_STD_RANGE)
 
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         outputs, _, hidden = self.step(view, memory)
         greedy = situation.mode == "test" and self._test_greedy

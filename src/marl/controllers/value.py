@@ -13,6 +13,7 @@ from marl.core.catalog import SELECTORS
 from marl.core.settings import Part, group, part
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.moved import takes_occasion
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class ValueController(NetworkController):
         """A held action does not count, as no value depends on it."""
         return any(x.numel() for name, x in self.initial_state(1).items() if name != "held")
 
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         values, _, hidden = self.step(view, memory)
         chosen, memory = self.select(
