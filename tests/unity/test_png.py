@@ -5,6 +5,7 @@ import pytest
 from PIL import Image
 
 from marl.unity import png
+from tests.unity.images import decode
 
 
 @pytest.mark.parametrize("channels", [3, 4], ids=["RGB", "RGBA"])
@@ -15,7 +16,7 @@ def test_a_large_filtered_picture_decodes_exactly(channels):
     file = io.BytesIO()
     Image.fromarray(pixels).save(file, "PNG")
     assert file.getvalue().count(b"IDAT") > 1
-    np.testing.assert_array_equal(png.decode(file.getvalue(), 3, []), pixels[..., :3])
+    np.testing.assert_array_equal(decode(file.getvalue(), 3, []), pixels[..., :3])
 
 
 def test_pillow_reads_what_we_write():
@@ -29,4 +30,4 @@ def test_damaged_data_is_a_value_error():
     data = png.encode(np.ones((4, 5, 3), np.uint8))
     for damaged in (b"", data[:-20], data[:41] + b"\xff\xff" + data[43:]):
         with pytest.raises(ValueError):
-            png.decode(damaged, 3, [])
+            decode(damaged, 3, [])

@@ -12,6 +12,7 @@ from PIL import Image
 
 from marl.unity import png
 from tests.properties import damaged, seeded, within
+from tests.unity.images import decode
 
 RGB, PALETTE = 2, 3
 SAMPLES = {0: 1, RGB: 3, PALETTE: 1, 4: 2, 6: 4}
@@ -62,7 +63,7 @@ def test_every_kind_of_png_reads_as_in_pillow(colour, bits):
         for interlaced in (0, 1):
             file = random_file(rng, size, colour, bits, interlaced)
             expected = by_pillow(file)
-            np.testing.assert_array_equal(png.decode(file, expected.shape[2], []), expected)
+            np.testing.assert_array_equal(decode(file, expected.shape[2], []), expected)
 
 
 @seeded(30)
@@ -84,7 +85,7 @@ def test_a_batch_follows_any_channel_map(rng, size, n_agents, n_files, last_colo
 def test_what_we_write_is_read_back_by_us_and_by_pillow(rng, size, n_channels):
     image = rng.integers(256, size=(*size, n_channels), dtype=np.uint8)
     data = png.encode(np.asfortranarray(image))
-    np.testing.assert_array_equal(png.decode(data, n_channels, png.channel_map(n_channels)), image)
+    np.testing.assert_array_equal(decode(data, n_channels, png.channel_map(n_channels)), image)
     np.testing.assert_array_equal(by_pillow(data)[..., :n_channels], image[..., :3])
 
 
@@ -94,7 +95,7 @@ def test_damage_never_changes_a_pixel_in_silence(rng, size, kind, data):
     file = random_file(rng, size, *kind)
     expected = np.dstack([by_pillow(file)] * 2)
     try:
-        found = png.decode(damaged(data.draw, file * 2), expected.shape[2], [])
+        found = decode(damaged(data.draw, file * 2), expected.shape[2], [])
     except ValueError:
         return
     np.testing.assert_array_equal(found, expected)
@@ -104,7 +105,7 @@ def test_a_file_cut_anywhere_is_refused():
     data = random_file(np.random.default_rng(0), (2, 2)) * 2
     for length in range(len(data)):
         with pytest.raises(ValueError):
-            png.decode(data[:length], 6, [])
+            decode(data[:length], 6, [])
 
 
 def zeros(n_bytes):
@@ -134,4 +135,4 @@ def test_lies_and_bombs_are_refused_before_they_take_memory(make, mapping, probl
     data = make()
     Image.init()
     with within(2**20), pytest.raises(ValueError, match=problem):
-        png.decode(data, 3, mapping)
+        decode(data, 3, mapping)

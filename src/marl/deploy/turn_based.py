@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from marl.core.errors import EnvError, SettingError
+from marl.core.errors import SettingError
 from marl.core.registry import import_object
 from marl.core.specs import EnvSpec
 from marl.deploy.games import Game, finite
@@ -14,7 +14,7 @@ from marl.deploy.stage import Stage
 from marl.envs.adapters.actions import ActionWriter
 from marl.envs.adapters.common import construct, import_module
 from marl.envs.adapters.observations import ObservationReader, mask_inside
-from marl.envs.adapters.pettingzoo import PettingZooSettings
+from marl.envs.adapters.pettingzoo import PettingZooSettings, is_among, make_registered
 from marl.envs.contract import Actions, View
 
 
@@ -103,14 +103,6 @@ def _factory(key: str) -> Callable[..., Any] | None:
         return import_object(key)
     if "/" in key or "-" in key:
         ids = set(pettingzoo.aec_registry) - set(pettingzoo.parallel_registry)
-        known = any(key in (name, name.rpartition("-v")[0]) for name in ids)
-        return partial(_make_registered, pettingzoo, key) if known else None
+        return partial(make_registered, "aec", key) if is_among(key, ids) else None
     module = import_module(key)
     return None if hasattr(module, "parallel_env") else getattr(module, "env", None)
-
-
-def _make_registered(pettingzoo: Any, key: str, /, **arguments: Any) -> Any:
-    try:
-        return pettingzoo.make("aec", key, **arguments)
-    except pettingzoo.env_registry.exceptions.FailedToImport as error:
-        raise EnvError(f"{error} ({error.__cause__})") from error

@@ -12,6 +12,7 @@ import numpy as np
 from marl.core.errors import EnvError
 from marl.core.specs import MAX_ACTION_WIDTH, ActionSpec
 from marl.envs.contract import Actions
+from marl.envs.random_play import random_actions
 from marl.unity import png, wire
 
 _MOST_AXES = 8  # Unity's own sensors have up to three
@@ -141,14 +142,7 @@ class Behaviour:
 
     def random_actions(self, agents: Sequence[Any], rng: np.random.Generator) -> Actions:
         """Uniform over what each agent is allowed."""
-        allowed = self.allowed(agents)
-        scores = rng.random(allowed.shape) + allowed
-        discrete = np.zeros((len(agents), len(self.actions.branches)), np.int64)
-        start = 0
-        for branch, size in enumerate(self.actions.branches):
-            discrete[:, branch] = scores[:, start : start + size].argmax(axis=1)
-            start += size
-        return Actions(discrete, rng.uniform(-1, 1, (len(agents), self.actions.continuous)))
+        return random_actions(self.actions, self.allowed(agents), rng)
 
     def write(self, actions: Actions, rl_input: Any) -> None:
         """Add one action per deciding agent, in their order. Padding is cut off."""

@@ -5,9 +5,9 @@ import logging
 import sys
 import traceback
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stderr, redirect_stdout, suppress
+from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, Self, TextIO
+from typing import Any, TextIO
 
 import grpc
 from mlagents_envs.side_channel import IncomingMessage, OutgoingMessage, SideChannel
@@ -52,10 +52,7 @@ class Client:
             raise TrainerGone
         return reply.unity_input
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *exception: object) -> None:
+    def close(self) -> None:
         self._channel.close()
 
 
@@ -88,7 +85,7 @@ def play(make: MakeEnv, port: int, appearance: Appearance, areas: int = 1) -> No
         "package_version": appearance.package_version,
         "capabilities": wire.CAPABILITIES,
     }
-    with suppress(TrainerGone), Client(port) as trainer:
+    with suppress(TrainerGone), closing(Client(port)) as trainer:
         greeting = wire.Message(unity_output={"rl_initialization_output": hello})
         welcome = trainer.exchange(greeting).rl_initialization_input
         command = trainer.exchange(wire.Message()).rl_input

@@ -53,19 +53,14 @@ class _File(NamedTuple):
     lines: bytes  # inflated, but still filtered
 
 
-def decode(data: bytes, n_channels: int, mapping: Sequence[int]) -> np.ndarray:
-    """``[height, width, n_channels]`` uint8.
+def decode_batch(
+    readings: Sequence[bytes], shape: tuple[int, ...], mapping: Sequence[int]
+) -> np.ndarray:
+    """``[N, height, width, channels]`` uint8, from readings that must each be ``shape``.
 
     ``mapping`` gives each PNG channel's destination, or -1 for padding. Channels that share a
     destination are averaged: that is how Unity sends grey.
     """
-    return decode_batch([data], (*_header(data[:_HEADER_BYTES]).size, n_channels), mapping)[0]
-
-
-def decode_batch(
-    readings: Sequence[bytes], shape: tuple[int, ...], mapping: Sequence[int]
-) -> np.ndarray:
-    """``[N, *shape]``: ``decode`` for readings that must each be ``shape``."""
     height, width, n_channels = shape
     most = max(n_channels, len(mapping))
     if height * width * most > MAX_VALUES:

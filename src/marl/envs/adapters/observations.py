@@ -158,14 +158,10 @@ class ObservationReader:
         )
 
 
-def _unchanged(value: np.ndarray) -> np.ndarray:
-    return value
-
-
 def _vector_conversion(space: spaces.Space, role: str, route: Route) -> Callable[..., Any]:
     """Discrete values become one-hot."""
     if isinstance(space, spaces.Box | spaces.MultiBinary):
-        return _unchanged
+        return np.asarray
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         raise unsupported(role, route, space)
     sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).astype(np.int64)

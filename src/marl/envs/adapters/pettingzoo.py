@@ -1,7 +1,7 @@
 """PettingZoo's parallel API. Every possible agent keeps one seat, whoever comes and goes."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -165,9 +165,9 @@ def _find(key: str) -> Callable[..., Any]:
         if name.startswith("mpe/"):
             import_module("mpe2")
         known = list(pettingzoo.parallel_registry)
-        if _is_among(name, known):
-            return partial(_make_registered, pettingzoo, name)
-        if _is_among(name, list(pettingzoo.aec_registry)):
+        if is_among(name, known):
+            return partial(make_registered, "parallel", name)
+        if is_among(name, pettingzoo.aec_registry):
             raise _turn_based(key)
         raise SettingError("env_args.key", f"PettingZoo has no '{name}'.{nearest(name, known)}")
     module = import_module(name)
@@ -178,13 +178,14 @@ def _find(key: str) -> Callable[..., Any]:
     raise SettingError("env_args.key", f"the module '{name}' has no parallel_env.")
 
 
-def _is_among(name: str, ids: list[str]) -> bool:
+def is_among(name: str, ids: Iterable[str]) -> bool:
     return any(name in (known, known.rpartition("-v")[0]) for known in ids)
 
 
-def _make_registered(pettingzoo: Any, name: str, /, **arguments: Any) -> Any:
+def make_registered(api: str, name: str, /, **arguments: Any) -> Any:
+    pettingzoo = import_module("pettingzoo")
     try:
-        return pettingzoo.make("parallel", name, **arguments)
+        return pettingzoo.make(api, name, **arguments)
     except pettingzoo.env_registry.exceptions.FailedToImport as error:
         raise EnvError(f"{error} ({error.__cause__})") from error
 

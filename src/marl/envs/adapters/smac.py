@@ -109,13 +109,12 @@ class StarCraftV2(StarCraft):
 
     def make(self, smac: Any, seed: int) -> Any:
         map_name, standard = scenario(self.settings.map_name)
-        changes = nest(flatten(self.settings.capability_config))  # a file may join keys with dots
         env = self.construct(
             smac,
             smac.StarCraftCapabilityEnvWrapper,
             map_name,
             seed=seed,
-            capability_config=deepcopy(overlay(standard, changes)),
+            capability_config=deepcopy(overlay(standard, self.settings.capability_config)),
             obs_own_pos=True,
             use_unit_ranges=True,
         )
@@ -192,11 +191,8 @@ def scenario(name: str) -> tuple[str, dict[str, Any]]:
 
 
 def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    merged = dict(base)
-    for key, value in changes.items():
-        nested = isinstance(value, Mapping) and isinstance(base.get(key), Mapping)
-        merged[key] = overlay(base[key], value) if nested else value
-    return merged
+    """A file may join keys with dots."""
+    return nest([*flatten(base), *flatten(changes)])
 
 
 def _use_generator(distribution: Any, rng: np.random.Generator) -> None:
