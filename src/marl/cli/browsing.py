@@ -2,12 +2,14 @@
 
 import argparse
 import math
-import os
 import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from marl.config.sources import user_path
 from marl.core.errors import MarlError, nearest
+from marl.core.paths import writing
+from marl.core.streams import silence
 from marl.core.words import counted
 from marl.results.files import number
 from marl.results.groups import Grouping, group_trials
@@ -101,7 +103,7 @@ def chosen_groups(flags: argparse.Namespace) -> tuple[Grouping, list[Run]]:
 
 def add_output(parser: argparse.ArgumentParser, suffixes: Collection[str], what: str) -> None:
     def parse(word: str) -> Path:
-        path = Path(os.path.expanduser(word))  # noqa: PTH111 - Path's raises on ~nobody
+        path = user_path(word)
         if path.suffix.lower() not in suffixes:
             raise argparse.ArgumentTypeError(f"{word} must end in one of {', '.join(suffixes)}")
         return path
@@ -117,11 +119,8 @@ def add_output(parser: argparse.ArgumentParser, suffixes: Collection[str], what:
 
 
 def write(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
+    with writing(path):
         path.write_bytes(content)
-    except OSError as error:
-        raise MarlError(f"Can't write {path}: {error.strerror}.") from error
     print(f"Wrote {path}")
 
 
@@ -135,4 +134,4 @@ def emit(output: str) -> None:
     try:
         print(output, flush=True)
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        silence(sys.stdout)

@@ -11,7 +11,7 @@ from typing import BinaryIO
 from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
 from marl.cli.flags import make_parser, parse_with_settings, take_setting, within
 from marl.core.errors import ConfigError
-from marl.core.paths import shown
+from marl.core.paths import shown, writing
 from marl.deploy.client import RemotePlayer, read_token
 from marl.deploy.games import TeamGame
 from marl.deploy.players import TrainedPlayer, local_player
@@ -36,7 +36,8 @@ def main(argv: list[str]) -> int:
             require_fit(checkpoint, game.spec)
         limits = Limits(flags.max_moves, flags.reconnects, flags.retries)
         referee = Referee(game, stage, _seated(endpoints, game.seats), players, limits)
-        book = _Book(opened.enter_context(_open_for_records(flags.output)))
+        with writing(flags.output, ConfigError):
+            book = _Book(opened.enter_context(flags.output.open("ab")))
         for number in range(flags.games):
             referee.play(number, book.write)
     print(f"{book.summary()}\nThe records are in {flags.output}.")
@@ -142,14 +143,6 @@ def _seated(endpoints: list[str], seats: Sequence[str]) -> list[str]:
             "Give one for all, or one for each."
         )
     return endpoints * (len(seats) // len(endpoints))
-
-
-def _open_for_records(path: Path) -> BinaryIO:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path.open("ab")
-    except OSError as error:
-        raise ConfigError(f"Can't write {path}: {error.strerror}.") from error
 
 
 class _Book:

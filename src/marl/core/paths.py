@@ -5,9 +5,11 @@ import re
 import shlex
 import subprocess
 import time
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
+
+from marl.core.errors import MarlError
 
 _ESCAPES = {"\n": r"\n", "\t": r"\t", "\\": r"\\", "'": r"\'"}
 
@@ -50,3 +52,21 @@ def move_into_place(source: Path, target: Path) -> None:
             return
         time.sleep(pause)
     source.replace(target)
+
+
+@contextmanager
+def writing(path: Path, kind: type[MarlError] = MarlError) -> Iterator[None]:
+    """Makes the file's folder, and turns a failure of the disk into a message."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except OSError as error:
+        raise kind(f"Can't write {path}: {error.strerror or error}.") from error
+
+
+def tail(path: Path, n_bytes: int) -> str:
+    """The end of a text file; nothing if it can't be read."""
+    with suppress(OSError), path.open("rb") as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - n_bytes, 0))
+        return file.read().decode(errors="replace")
+    return ""

@@ -3,14 +3,14 @@
 PyMARL leaves by ``os._exit``, so Sacred records no ending, nor what followed its last heartbeat.
 """
 
-import os
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from itertools import pairwise
 from pathlib import Path
 
-_FAREWELL = re.compile(rb"(Finished Training|^Exiting Main|^Exiting script)\s*$", re.MULTILINE)
+from marl.core.paths import tail
+
+_FAREWELL = re.compile(r"(Finished Training|^Exiting Main|^Exiting script)\s*$", re.MULTILINE)
 _TAIL_BYTES = 8192
 # A short run's silence could hide most of it. These shares of t_max must have been logged.
 _LEAST_LOGGED = 0.5
@@ -19,10 +19,7 @@ _LEAST_LOGGED_IF_OVERDUE = 0.9
 
 def says_it_finished(output: Path) -> bool:
     """Whether Sacred happened to save the last lines that the run printed."""
-    with suppress(OSError), output.open("rb") as file:
-        file.seek(max(file.seek(0, os.SEEK_END) - _TAIL_BYTES, 0))
-        return bool(_FAREWELL.search(file.read()))
-    return False
+    return bool(_FAREWELL.search(tail(output, _TAIL_BYTES)))
 
 
 def logged_to_the_end(series: Iterable[Sequence[float]], t_max: float, unsaved: float) -> bool:

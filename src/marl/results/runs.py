@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain, repeat, takewhile
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -200,7 +200,7 @@ def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
         if not root.is_dir():
             raise MarlError(f"{root} {'is not a folder' if root.exists() else 'does not exist'}.")
     seen: set[str] = set()
-    paths = [path for root in roots for path in _walk(root, os.path.realpath(root), seen)]
+    paths = [path for root in roots for path in _walk(root, seen)]
     depth = shared_depth(roots)
     full = [path.parts[depth:] or path.parts[-1:] for path in paths]
     short = [tuple(part for part in parts if part != "sacred") for parts in full]
@@ -209,33 +209,22 @@ def find_runs(folders: Iterable[str | os.PathLike[str]]) -> list[Run]:
     return sorted(runs, key=lambda run: natural(run.id))
 
 
-def _walk(folder: Path, real: str, seen: set[str]) -> Iterator[Path]:
-    """Follows links, and visits each ``real`` folder once."""
-    if real in seen:
-        return
-    seen.add(real)
-    try:
-        with os.scandir(folder) as listing:
-            entries = {entry.name: entry for entry in listing}
-    except OSError:
-        return
-    if "run.json" in entries and "config.json" in entries:
-        yield folder
-        return
-    skipped = _BESIDE_SACRED if "sacred" in entries else ()
-    for name, entry in sorted(entries.items()):
-        if name.startswith(".") or name in skipped:
-            continue
-        with suppress(OSError):  # a link that leads to itself
-            if entry.is_dir():
-                target = os.path.realpath(entry) if entry.is_symlink() else f"{real}{os.sep}{name}"
-                yield from _walk(folder / name, target, seen)
+def _walk(root: Path, seen: set[str]) -> Iterator[Path]:
+    """Follows links, and visits each real folder once."""
+    for folder, inner, files in os.walk(root, followlinks=True):
+        skipped = _BESIDE_SACRED if "sacred" in inner else ()
+        inner[:] = sorted(name for name in inner if name[0] != "." and name not in skipped)
+        if (real := os.path.realpath(folder)) in seen:
+            inner.clear()
+        elif "run.json" in files and "config.json" in files:
+            inner.clear()
+            yield Path(folder)
+        seen.add(real)
 
 
 def shared_depth(paths: Iterable[Path]) -> int:
     """How many of their first parts are the same in all."""
-    levels = zip(*(path.parts for path in paths), strict=False)
-    return len(list(takewhile(lambda names: len({*names}) == 1, levels)))
+    return len(os.path.commonprefix([path.parts for path in paths]))
 
 
 def natural(text: str) -> list[Any]:

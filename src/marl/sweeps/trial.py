@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import os
 import secrets
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
@@ -15,6 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from marl.checkpoints.checkpoint import MANIFEST, step_folders
 from marl.config.upgrade import without_idle_keys
 from marl.core.errors import MarlError
+from marl.core.paths import tail
 
 # These follow the machine, and may change before a trial resumes. Every other key is part of what
 # the trial is.
@@ -89,10 +89,7 @@ class TrialFolder:
 
     def last_lines(self) -> list[str]:
         """The end of the log, without its empty lines."""
-        with suppress(OSError), self.log.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
-            return [line for line in file.read().decode(errors="replace").splitlines() if line]
-        return []
+        return [line for line in tail(self.log, TAIL_BYTES).splitlines() if line]
 
     def finished_with(self) -> dict[str, str] | None:
         """The checksums of the code that finished it, if it has finished and recorded them."""

@@ -7,7 +7,7 @@ import traceback
 from collections.abc import Callable
 from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any
 
 import grpc
 from mlagents_envs.side_channel import IncomingMessage, OutgoingMessage, SideChannel
@@ -16,6 +16,7 @@ from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod, StatsSideChannel
 
 from marl.core.errors import EnvError, MarlError, SettingError
+from marl.core.paths import writing
 from marl.envs.contract import EnvContext, Environment
 from marl.unity import wire
 from marl.unity.hosting import Appearance, HostedScene
@@ -154,14 +155,6 @@ def add_flags(parser: argparse.ArgumentParser) -> None:
     add("--state-sensor", metavar="NAME", help="give every agent the global state as this sensor")
 
 
-def _open_log(path: Path) -> TextIO:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        return path.open("w", buffering=1, encoding="utf-8")
-    except OSError as error:
-        raise EnvError(f"Can't write the log {path}: {error.strerror}.") from error
-
-
 def run(flags: argparse.Namespace, choose: Callable[[], MakeEnv]) -> int:
     """Play as ``add_flags``'s flags say. Returns the exit status.
 
@@ -171,7 +164,8 @@ def run(flags: argparse.Namespace, choose: Callable[[], MakeEnv]) -> int:
     with ExitStack() as stack:
         try:
             if flags.log_file not in (None, "-"):
-                log = stack.enter_context(_open_log(Path(flags.log_file)))
+                with writing(path := Path(flags.log_file)):
+                    log = stack.enter_context(path.open("w", buffering=1, encoding="utf-8"))
                 stack.enter_context(redirect_stdout(log))
                 stack.enter_context(redirect_stderr(log))
             if not wire.version(flags.package_version):

@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from marl.core.errors import EnvError, SettingError, nearest
+from marl.core.paths import tail
 from marl.processes.guard import GUARD, Family
 
 _SUFFIXES = {"win32": (".exe",), "darwin": (".app",)}.get(sys.platform, (".x86_64", ".x86"))
@@ -91,10 +92,8 @@ class PlayerProcess:
         """The last lines of its logs, to follow an error message."""
         tails = []
         for log in self._logs:
-            with suppress(OSError), log.open("rb") as file:
-                file.seek(max(0, log.stat().st_size - 4096))
-                if lines := file.read().decode("utf-8", "replace").strip().splitlines():
-                    tails.append("\n    ".join([f"\nThe end of {log}:", *lines[-_LOG_LINES:]]))
+            if lines := tail(log, 4096).strip().splitlines():
+                tails.append("\n    ".join([f"\nThe end of {log}:", *lines[-_LOG_LINES:]]))
         return "".join(tails)
 
     def end(self, deadline: float) -> None:

@@ -10,6 +10,7 @@ from PIL import Image
 
 from marl.core.errors import MarlError
 from marl.core.optional import require
+from marl.core.paths import writing
 
 logger = logging.getLogger(__name__)
 
@@ -27,31 +28,25 @@ class Recording(ABC):
         self.path, self.fps, self.n_frames = path, fps, 0
         self._partial = path.with_name(f"{path.stem}.partial{path.suffix}")
         self._size: tuple[int, int] | None = None
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
+        with writing(path):
             if path.is_dir():
                 raise IsADirectoryError(0, "it is a folder")
             self._partial.touch()
-        except OSError as error:
-            raise MarlError(f"Can't write {path}: {error.strerror}.") from error
 
     def add(self, frame: np.ndarray) -> None:
         image = Image.fromarray(frame).convert("RGB")
         self._size = self._size or image.size
-        try:
+        with writing(self.path):
             self.n_frames += self._write(image.resize(self._size))
-        except OSError as error:
-            raise MarlError(f"Can't write {self.path}: {error}.") from error
 
     def close(self, keep: bool = True) -> None:
         """With no frames, or if not to ``keep`` it, this leaves no file."""
         keep = keep and self.n_frames > 0
         try:
-            self._finish(keep)
-            if keep:
-                self._partial.replace(self.path)
-        except OSError as error:
-            raise MarlError(f"Can't write {self.path}: {error}.") from error
+            with writing(self.path):
+                self._finish(keep)
+                if keep:
+                    self._partial.replace(self.path)
         finally:
             self._partial.unlink(missing_ok=True)
 

@@ -12,7 +12,7 @@ from torch.overrides import TorchFunctionMode
 from marl.checkpoints.checkpoint import Checkpoint
 from marl.checkpoints.policy import load_controller
 from marl.core.optional import require
-from marl.core.paths import slug
+from marl.core.paths import slug, writing
 from marl.deploy.export.operators import OPSET, UNITY_OPERATORS
 from marl.deploy.export.seat import ExportError, Seat
 from marl.deploy.export.unity_model import UnityModel, wirings
@@ -35,12 +35,9 @@ def export(checkpoint: Checkpoint, path: Path) -> dict[Path, UnityModel]:
             ending = f"_{name}" * (len(kinds) > 1) + f"_seat{seat.number}" * (len(seats) > 1)
             models[path.with_stem(path.stem + ending)] = UnityModel(seat, kind)
     traced = {file: to_onnx(model) for file, model in models.items()}  # all, or none
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        for file, content in traced.items():
+    for file, content in traced.items():
+        with writing(file, ExportError):
             file.write_bytes(content)
-    except OSError as error:
-        raise ExportError(f"Can't write {error.filename or path}: {error.strerror}.") from error
     return models
 
 
