@@ -85,6 +85,15 @@ def step_folders(run_folder: Path) -> list[Path]:
     return sorted(steps, key=lambda path: int(path.name))
 
 
+def readable(run_folder: Path) -> list[Checkpoint]:
+    """Those of a run's checkpoints whose manifests can be read."""
+    found = []
+    for folder in step_folders(run_folder):
+        with suppress(CheckpointError):
+            found.append(Checkpoint.at(folder))
+    return found
+
+
 def best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
     """The one with the highest test return; of equals, the latest."""
     tested = [checkpoint for checkpoint in checkpoints if checkpoint.test_return is not None]
@@ -93,10 +102,7 @@ def best_of(checkpoints: list[Checkpoint]) -> Checkpoint | None:
 
 def best_before(checkpoint: Checkpoint) -> Checkpoint | None:
     """The best of its run's earlier checkpoints, among those that can be read."""
-    earlier = []
-    for folder in step_folders(checkpoint.path.parent):
-        with suppress(CheckpointError):
-            earlier.append(Checkpoint.at(folder))
+    earlier = readable(checkpoint.path.parent)
     return best_of([c for c in earlier if c.t_env < checkpoint.t_env and c.spec == checkpoint.spec])
 
 

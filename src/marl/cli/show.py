@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from marl.checkpoints.checkpoint import Checkpoint, best_of, step_folders
+from marl.checkpoints.checkpoint import best_of, readable, step_folders
 from marl.cli import browsing
 from marl.cli.program import program_words
-from marl.core.errors import CheckpointError, MarlError, nearest
+from marl.core.errors import MarlError, nearest
 from marl.core.paths import command_line, shown
 from marl.results.differences import assignments, text, variant_keys
 from marl.results.files import mapping
@@ -120,12 +120,7 @@ def _checkpoints(run: Run) -> str:
     models = _model_folder(run)
     if not models or not (folders := step_folders(models)):
         return "None were found."
-    sound: dict[Path, Checkpoint] = {}
-    for folder in folders if run.library == "marl" else ():
-        try:
-            sound[folder] = Checkpoint.at(folder)
-        except CheckpointError:
-            continue
+    sound = {one.path: one for one in readable(models)} if run.library == "marl" else {}
     best = best_of(list(sound.values()))
     table = [("step", "test return", "")]
     for folder in folders:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from marl.checkpoints.checkpoint import PYMARL_AGENT, find_checkpoint, step_folders
+from marl.checkpoints.checkpoint import PYMARL_AGENT, Checkpoint, find_checkpoint, step_folders
 from marl.config.run import CheckpointChoice
 from marl.core.errors import CheckpointError
 
@@ -58,9 +58,13 @@ def find_pymarl_models(path: Path, load_step: int | Literal["best"] = 0) -> PyMA
     return find_pymarl_models(nearest if load_step else folders[-1])
 
 
+def find_models(path: Path, load_step: int | Literal["best"]) -> Checkpoint | PyMARLModels:
+    """Theirs or ours."""
+    return find_pymarl_models(path, load_step) or find_checkpoint(path, load_step)
+
+
 def saved_config(choice: CheckpointChoice) -> dict[str, Any] | None:
     """The configuration in a checkpoint; None for one of PyMARL's."""
     assert choice.checkpoint_path
-    if find_pymarl_models(choice.checkpoint_path, choice.load_step):
-        return None
-    return find_checkpoint(choice.checkpoint_path, choice.load_step).config
+    found = find_models(choice.checkpoint_path, choice.load_step)
+    return found.config if isinstance(found, Checkpoint) else None

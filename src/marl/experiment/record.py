@@ -11,8 +11,7 @@ from typing import Any
 from sacred import Experiment
 
 import marl
-from marl.checkpoints.checkpoint import find_checkpoint
-from marl.compat.pymarl_models import find_pymarl_models
+from marl.compat.pymarl_models import find_models
 from marl.config import Config, scene_defaults
 from marl.core.errors import MarlError
 from marl.experiment.folders import RunFolders, require_writable
@@ -98,8 +97,5 @@ def _meta(config: Config) -> dict[str, Any]:
     settings = config.settings
     meta: dict[str, Any] = {"version": marl.__version__, "task": settings.task}
     if path := settings.checkpoint_path:
-        step = settings.load_step
-        meta["checkpoint_step"] = (
-            find_pymarl_models(path, step) or find_checkpoint(path, step)
-        ).t_env
+        meta["checkpoint_step"] = find_models(path, settings.load_step).t_env
     return meta

@@ -8,9 +8,9 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
+from marl.checkpoints.checkpoint import Checkpoint
 from marl.checkpoints.store import CheckpointStore
-from marl.compat.pymarl_models import PyMARLModels, find_pymarl_models
+from marl.compat.pymarl_models import PyMARLModels, find_models
 from marl.compat.pymarl_weights import NETWORKS, load_pymarl
 from marl.config import Config, RunSettings
 from marl.core.errors import MarlError
@@ -145,8 +145,7 @@ def _spectators(
 
 
 def _find(path: Path | None, settings: RunSettings) -> Source | None:
-    step = settings.load_step
-    return (find_pymarl_models(path, step) or find_checkpoint(path, step)) if path else None
+    return find_models(path, settings.load_step) if path else None
 
 
 def _load(loop: Loop, start: Source | None, weights: Source | None, critic: Source | None) -> None:

@@ -18,34 +18,24 @@ _SIZING = (
     *("share_parameters", "agent", "mac", "mixer", "critic_type", "twin_critics", "common_reward"),
     *("standardise_observations", "state_dependent_std", "layer_norm"),
 )
-_NO_VALUES: Mapping[str, Any] = {}
 
 
-def load_weights(
-    learner: Learner, source: Checkpoint, values: Mapping[str, Any] = _NO_VALUES
-) -> str:
+def load_weights(learner: Learner, source: Checkpoint, values: Mapping[str, Any]) -> str:
     """The controller must fit. Any other network is taken if it fits, and otherwise starts anew."""
     saved = source.read("learner")
     fitting = [name for name, own in learner.networks().items() if _fits(own, saved.get(name, {}))]
     return _load(learner, source, saved, list(dict.fromkeys(["mac", *fitting])), values)
 
 
-def load_critic(
-    learner: Learner, source: Checkpoint, values: Mapping[str, Any] = _NO_VALUES
-) -> str:
+def load_critic(learner: Learner, source: Checkpoint, values: Mapping[str, Any]) -> str:
     """The critic, with the statistics that set the scale of its values."""
     if "critic" not in learner.networks():
         raise SettingError("critic_from", "this algorithm has no critic.")
     saved = source.read("learner")
     if "critic" not in saved:
         raise CheckpointError(f"The checkpoint {source.path} holds no critic.")
-    return _load(
-        learner,
-        source,
-        saved,
-        [n for n in ("critic", "returns") if n in learner.networks()],
-        values,
-    )
+    names = [name for name in ("critic", "returns") if name in learner.networks()]
+    return _load(learner, source, saved, names, values)
 
 
 def _fits(network: nn.Module, saved: State) -> bool:
