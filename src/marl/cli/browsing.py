@@ -6,6 +6,7 @@ import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
+from marl.cli.flags import plain_parser
 from marl.config.sources import user_path
 from marl.core.errors import MarlError, nearest
 from marl.core.paths import writing
@@ -31,7 +32,7 @@ def add_folders(parser: argparse.ArgumentParser) -> None:
 
 def choosing_parser(command: str, description: str) -> argparse.ArgumentParser:
     """With the arguments that choose runs and a statistic."""
-    parser = argparse.ArgumentParser(f"marl {command}", description=description, allow_abbrev=False)
+    parser = plain_parser(command, description)
     add_folders(parser)
     parser.add_argument(
         "-w",

@@ -1,18 +1,18 @@
-"""Flags that the commands for trained teams share."""
+"""Flags that several commands share."""
 
 import argparse
 from collections.abc import Callable
 from typing import Any, Literal
 
 
+def plain_parser(command: str, description: str, usage: str = "") -> argparse.ArgumentParser:
+    line = f"%(prog)s {usage} [options]" if usage else None
+    return argparse.ArgumentParser(f"marl {command}", line, description, allow_abbrev=False)
+
+
 def make_parser(command: str, usage: str, description: str) -> argparse.ArgumentParser:
     """A parser that already has ``--load-step``."""
-    parser = argparse.ArgumentParser(
-        prog=f"marl {command}",
-        usage=f"%(prog)s {usage} [options]",
-        description=description,
-        allow_abbrev=False,
-    )
+    parser = plain_parser(command, description, usage)
     parser.add_argument(
         "--load-step",
         type=_load_step,

@@ -1,6 +1,5 @@
 """``marl show``: one run, its checkpoints and the command that repeats it."""
 
-import argparse
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -8,6 +7,7 @@ from pathlib import Path
 
 from marl.checkpoints.checkpoint import best_of, readable, step_folders
 from marl.cli import browsing
+from marl.cli.flags import plain_parser
 from marl.cli.program import program_words
 from marl.core.errors import MarlError, nearest
 from marl.core.paths import command_line, shown
@@ -19,10 +19,8 @@ from marl.results.tables import as_columns, brief, printable
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "marl show",
-        description="Describe one run: its statistics, checkpoints, settings and command.",
-        allow_abbrev=False,
+    parser = plain_parser(
+        "show", "Describe one run: its statistics, checkpoints, settings and command."
     )
     parser.add_argument("id", metavar="ID", help="as marl ls prints it; or its token or its folder")
     browsing.add_folders(parser)

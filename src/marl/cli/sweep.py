@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from marl.cli import EXIT_ERROR
-from marl.cli.flags import parse_with_settings, within
+from marl.cli.flags import parse_with_settings, plain_parser, within
 from marl.cli.program import program_words
 from marl.config.sources import COMMAND_LINE, Entry, Raw, from_assignments, from_file
 from marl.core.cores import given_cores
@@ -56,12 +56,7 @@ def main(argv: list[str]) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        prog="marl sweep",
-        usage="%(prog)s [FILE] [with key=value ...] [options]",
-        description=DESCRIPTION,
-        allow_abbrev=False,
-    )
+    parser = plain_parser("sweep", DESCRIPTION, "[FILE] [with key=value ...]")
     add = parser.add_argument_group("what to try, over what FILE says").add_argument
     add("--grid", action="append", default=[], metavar="KEY=A,B", help="try each of these values")
     add(

@@ -39,7 +39,7 @@ def defaults() -> Layer:
 
 
 def load_algorithm(choice: Entry) -> Preset:
-    return _load("algs", choice, Path())
+    return load_file("algs", choice)
 
 
 def load_environment(choice: Entry) -> Preset:
@@ -48,7 +48,7 @@ def load_environment(choice: Entry) -> Preset:
     is_import_path = ":" in name and not _looks_like_path(name)
     if is_import_path or (name not in preset_names("envs") and name in ENVIRONMENTS.names()):
         return Preset({"env": choice}, None)
-    preset = _load("envs", choice, Path())
+    preset = load_file("envs", choice)
     if "env" not in preset.layer:
         raise ConfigError(f"{name} must name its environment in a line such as 'env: gym'.")
     return preset
@@ -60,10 +60,6 @@ def is_users_file(kind: Kind, choice: Entry) -> bool:
     if name.lower().removesuffix(".yaml") in preset_names(kind):
         return _looks_like_path(name) and _is_file(user_path(name))
     return _looks_like_path(name)
-
-
-def load_file(kind: Kind, choice: Entry) -> Preset:
-    return _load(kind, choice, Path())
 
 
 def replaced(file: Entry, by: Entry) -> str:
@@ -86,7 +82,9 @@ def _looks_like_path(name: str) -> bool:
     return name.lower().endswith((".yaml", ".yml", ".json")) or "/" in name or "\\" in name
 
 
-def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ()) -> Preset:
+def load_file(
+    kind: Kind, choice: Entry, folder: Path = Path(), above: tuple[Path, ...] = ()
+) -> Preset:
     """Read a file, over the one that it ``extends``. Relative paths start from ``folder``."""
     name = str(choice.value)
     path, stem = folder / user_path(name), name.lower().removesuffix(".yaml")
@@ -94,7 +92,7 @@ def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ())
     shared = stem.removesuffix(UNSHARED_SUFFIX)
     if kind == "algs" and shared in preset_names(kind) and not (is_shipped or _is_file(path)):
         # <name>_ns is the preset <name> with separate parameters for each agent.
-        preset = _load(kind, Entry(shared, choice.origin), folder, above)
+        preset = load_file(kind, Entry(shared, choice.origin), folder, above)
         own = {"name": Entry(stem, choice.origin), "share_parameters": Entry(False, choice.origin)}
         return preset._replace(layer=merge(preset.layer, own))
     if is_shipped:
@@ -114,7 +112,7 @@ def _load(kind: Kind, choice: Entry, folder: Path, above: tuple[Path, ...] = ())
     parent = layer.pop("extends", None)
     base = Preset({}, None)
     if parent:
-        base = _load(kind, parent, path.parent, (*above, path.resolve()))
+        base = load_file(kind, parent, path.parent, (*above, path.resolve()))
     named = {"name": Entry(path.stem, choice.origin, by_user=False)} if kind == "algs" else {}
     beneath = base.defaults or pymarl.defaults_under(layer, path)
     preset = Preset(merge(base.layer, named, layer), stem if is_shipped else None, beneath)

@@ -137,17 +137,15 @@ class _AlgorithmTranslation(Translation):
         learner = self.text("learner")  # by their name, which tells more than ours
         self._sharing()
         translate_fork(self)
-        for key in _RENAMED_VALUES:
-            if self.is_theirs(key):
-                self._rename_value(key)
+        for key, renamed in _RENAMED_VALUES.items():
+            if self.is_theirs(key) and self.text(key) in renamed:
+                self.set_value(key, renamed[self.text(key)])
         for theirs, ours in _RENAMED_KEYS.items():
             if self.is_theirs(theirs) and not {theirs, ours} <= self.read_by_classes:
                 self.rename(theirs, ours)
         require_components(self)
-        for name in (
-            "optim_eps",
-            "optim_alpha",
-        ):  # their files and our records set them for Adam too
+        # Their files and our records set these for Adam too.
+        for name in ("optim_eps", "optim_alpha"):
             is_own = self.user_set(name) and not self.their_algorithm
             is_idle = self.text("optimizer").lower() != "rmsprop"
             if is_own and is_idle and ".json, line " not in self.entries[name].origin:
@@ -257,7 +255,3 @@ class _AlgorithmTranslation(Translation):
                 if ":" in self.text(key) and is_plain_module(c := registry.load(self.text(key))):
                     names |= names_used_by(c)
         return names
-
-    def _rename_value(self, name: str) -> None:
-        if ours := _RENAMED_VALUES[name].get(self.text(name)):
-            self.set_value(name, ours)

@@ -2,7 +2,6 @@
 
 from collections import deque
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from marl.core.errors import SettingError
@@ -21,14 +20,9 @@ class Lesson(NamedTuple):
     episodes: float = GATE_EPISODES
 
 
-@dataclass(frozen=True)
-class Lessons:
-    stages: tuple[Lesson, ...]
-
-
-def parse_parameters(given: Mapping[str, Any]) -> dict[str, Schedule | Lessons]:
+def parse_parameters(given: Mapping[str, Any]) -> dict[str, Schedule | list[Lesson]]:
     """Each parameter is a number, ``{start, finish, steps[, shape]}``, or a list of lessons."""
-    parsed: dict[str, Schedule | Lessons] = {}
+    parsed: dict[str, Schedule | list[Lesson]] = {}
     for name, value in given.items():
         try:
             parsed[name] = _parse(value)
@@ -42,13 +36,13 @@ def parse_parameters(given: Mapping[str, Any]) -> dict[str, Schedule | Lessons]:
     return parsed
 
 
-def _parse(value: Any) -> Schedule | Lessons:
+def _parse(value: Any) -> Schedule | list[Lesson]:
     if isinstance(value, list):
-        stages = tuple(Lesson(**{k: float(v) for k, v in dict(item).items()}) for item in value)
+        stages = [Lesson(**{k: float(v) for k, v in dict(item).items()}) for item in value]
         ungated = any(s.until_t_env is None and s.until_return is None for s in stages[:-1])
         if not stages or ungated or any(stage.episodes < 1 for stage in stages):
             raise ValueError
-        return Lessons(stages)
+        return stages
     if not isinstance(value, dict):
         return Schedule(float(value), float(value), 0)
     arguments: dict[str, Any] = {k: v if k == "shape" else float(v) for k, v in value.items()}
@@ -68,7 +62,7 @@ class Curriculum:
 
     def values(self, t_env: int) -> dict[str, float]:
         return {
-            name: self._lesson(name, plan).value if isinstance(plan, Lessons) else plan(t_env)
+            name: self._lesson(name, plan).value if isinstance(plan, list) else plan(t_env)
             for name, plan in self._parameters.items()
         }
 
@@ -76,7 +70,7 @@ class Curriculum:
         """Count new training returns, and move on from each lesson whose gates are passed."""
         returns = list(returns)
         for name, plan in self._parameters.items():
-            if not isinstance(plan, Lessons) or self._stage.get(name, 0) >= len(plan.stages) - 1:
+            if not isinstance(plan, list) or self._stage.get(name, 0) >= len(plan) - 1:
                 continue
             lesson = self._lesson(name, plan)
             recent = deque([*self._returns.get(name, ()), *returns], maxlen=int(lesson.episodes))
@@ -88,8 +82,8 @@ class Curriculum:
                 recent.clear()
             self._returns[name] = recent
 
-    def _lesson(self, name: str, plan: Lessons) -> Lesson:
-        return plan.stages[min(self._stage.get(name, 0), len(plan.stages) - 1)]
+    def _lesson(self, name: str, plan: list[Lesson]) -> Lesson:
+        return plan[min(self._stage.get(name, 0), len(plan) - 1)]
 
     def state_dict(self) -> State:
         returns = {name: list(recent) for name, recent in self._returns.items()}

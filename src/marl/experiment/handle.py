@@ -1,7 +1,7 @@
 """A run as Python sees it: in callbacks while it goes on, and as what ``marl.train`` returns."""
 
 import copy
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,8 +18,6 @@ from marl.experiment.folders import RunFolders
 from marl.experiment.loop import Loop
 from marl.learners.base import Learner
 
-Curves = dict[str, list[tuple[int, float]]]
-
 
 class Run:
     """It can stand for its model folder wherever a path is taken."""
@@ -28,7 +26,7 @@ class Run:
     models: Path  # the folder of its checkpoints; with save_model=False it does not exist
     config: dict[str, Any]  # every key, as recorded
     metrics: dict[str, float]  # the latest value of each statistic
-    curves: Curves  # every value of each, as (t_env, value)
+    curves: dict[str, list[tuple[int, float]]]  # every value of each, as (t_env, value)
     learner: Learner
     clock: Clock
 
@@ -64,9 +62,8 @@ class Run:
         self.id, self.models = int(record._id), folders.models
         self.config = copy.deepcopy(loop.config.values)
         self.learner, self.clock, self.metrics = loop.learner, loop.clock, loop.logger.latest
-        self.curves, self._loop = {}, loop
+        self.curves, self._loop = loop.logger.curves, loop
         held.remember(self.models, _given(loop))
-        loop.logger.sinks.append(_CurveSink(self.curves))
         loop.listener = lambda hook, *arguments: self._callbacks.call(hook, self, *arguments)
         try:
             loop.listener("on_start")
@@ -78,19 +75,6 @@ class Run:
             self._final_policy = self.policy
         finally:
             self._loop = None  # which frees the buffer
-
-
-@dataclass
-class _CurveSink:
-    curves: Curves
-
-    def write(self, t_env: int, statistics: Mapping[str, float]) -> None:
-        for name, value in statistics.items():
-            self.curves.setdefault(name, []).append((t_env, value))
-
-    def flush(self) -> None: ...
-
-    def close(self) -> None: ...
 
 
 @dataclass(frozen=True)

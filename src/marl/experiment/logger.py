@@ -104,15 +104,18 @@ class TensorBoardSink:
 
 
 class Logger:
-    """Writes to every sink, and remembers the latest value of each statistic."""
+    """Writes to every sink, and remembers each statistic's latest value and its curve."""
 
     def __init__(self, sinks: Iterable[Sink] = ()) -> None:
         self.sinks = list(sinks)
         self.latest: dict[str, float] = {}
+        self.curves: dict[str, list[tuple[int, float]]] = {}
 
     def log(self, t_env: int, statistics: Mapping[str, float]) -> None:
         statistics = {name: float(value) for name, value in statistics.items()}
         self.latest |= statistics
+        for name, value in statistics.items():
+            self.curves.setdefault(name, []).append((t_env, value))
         for sink in self.sinks:
             sink.write(t_env, statistics)
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -92,15 +92,13 @@ def take_turns(run: Any) -> None:
     """Let any thread call for a heartbeat, and none overlap another or the run's last record."""
     turn = threading.Lock()
 
-    def in_turn(method: Callable[..., None]) -> Callable[..., None]:
-        def call(*arguments: Any) -> None:
-            with turn:
-                method(*arguments)
-
-        return call
+    @contextmanager
+    def in_turn() -> Iterator[None]:
+        with turn:
+            yield
 
     for name in ("_emit_heartbeat", "_emit_completed", "_emit_interrupted", "_emit_failed"):
-        setattr(run, name, in_turn(getattr(run, name)))
+        setattr(run, name, in_turn()(getattr(run, name)))
 
 
 def mongo_observer(address: str, results: Path) -> MongoObserver:

@@ -50,10 +50,10 @@ class Family:
                         unsearched.append(child)
         self._members = members  # never changed in place: another thread may be reading it
 
-    def wait(self, deadline: float) -> None:
+    def wait(self, deadline: float, pause: float = 0.01) -> None:
         """Until all have ended, or ``deadline`` (``time.monotonic``)."""
         while any(map(_lives, self._members)) and time.monotonic() < deadline:
-            time.sleep(0.01)
+            time.sleep(pause)
 
     def end(self, grace: float = 0.0) -> None:
         """Terminate them all, and kill whoever is left after ``grace`` seconds."""

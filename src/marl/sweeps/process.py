@@ -1,5 +1,6 @@
 """A trial's process, from outside and from within."""
 
+import math
 import os
 import signal
 import subprocess
@@ -11,7 +12,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import psutil
 from filelock import Timeout
 
 from marl.checkpoints.checkpoint import Checkpoint
@@ -97,10 +97,7 @@ def run_trial(folder: TrialFolder, owner: int, train: Callable[[list[str]], int]
 
 
 def _follow(owner: int) -> None:
-    with suppress(psutil.NoSuchProcess):
-        process = psutil.Process(owner)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(WATCH_SECONDS)
+    Family(owner).wait(math.inf, WATCH_SECONDS)
     if sys.platform == "win32":
         signal.raise_signal(signal.SIGTERM)
     else:
