@@ -2,13 +2,13 @@
 
 import ast
 import inspect
+import sys
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 from types import ModuleType
 from typing import Any
-
-from marl.core.modules import is_library
 
 
 @dataclass(frozen=True)
@@ -39,11 +39,7 @@ def names_used_by(component: type) -> frozenset[str]:
     waiting = [inspect.getmodule(base) for base in component.__mro__]
     while waiting:
         module = waiting.pop()
-        if (
-            module is None
-            or module in seen
-            or (_package(module.__name__) != home and is_library(module.__name__))
-        ):
+        if module is None or module in seen or not _belongs_to(module, home):
             continue
         seen.add(module)
         names |= _names_in(module)
@@ -63,6 +59,13 @@ def _names_in(module: ModuleType) -> set[str]:
             elif isinstance(node, ast.Constant) and isinstance(node.value, str):
                 names.add(node.value)
     return {name for name in names if name.isidentifier()}
+
+
+def _belongs_to(module: ModuleType, home: str) -> bool:
+    package, file = _package(module.__name__), getattr(module, "__file__", None) or ""
+    installed = {"site-packages", "dist-packages"} & {*Path(file).parts}
+    is_library = installed or package in sys.stdlib_module_names or package in ("marl", "torch")
+    return package == home or not is_library
 
 
 def _package(module_name: str) -> str:

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
-from itertools import chain, repeat
+from itertools import chain, repeat, takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -224,7 +224,8 @@ def _walk(root: Path, seen: set[str]) -> Iterator[Path]:
 
 def shared_depth(paths: Iterable[Path]) -> int:
     """How many of their first parts are the same in all."""
-    return len(os.path.commonprefix([path.parts for path in paths]))
+    levels = zip(*(path.parts for path in paths), strict=False)
+    return len(list(takewhile(lambda names: len({*names}) == 1, levels)))
 
 
 def natural(text: str) -> list[Any]:

@@ -1,7 +1,7 @@
 """VMAS, whose one simulator steps every slot at once."""
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -61,6 +61,7 @@ class VmasEnv(LockstepEnvironment):
         self._frames = Frames(spec, settings.frame_stack, n_slots)
         super().__init__(self._frames.spec, n_slots)
         self._info: dict[int, Mapping[str, float]] = {}
+        self._cameras: dict[int, Callable[[np.ndarray], None]] = {}
         self._clock = 0  # decisions since reset
         self._began = np.zeros(n_slots, np.int64)
         self._episode_seeds = np.zeros(n_slots, np.int64)
@@ -81,7 +82,7 @@ class VmasEnv(LockstepEnvironment):
         self._frames.fill(slots, {name: array[slots] for name, array in latest.items()})
         self._began[slots], self._episode_seeds[slots] = self._clock, seeds
         del self._played[: len(self._played) - (self._clock - self._began.min())]
-        super()._show(slots)
+        self._shoot(slots)
 
     def advance(self, actions: Actions) -> Outcomes:
         self._played.append(Actions(actions.discrete.copy(), actions.continuous.copy()))
@@ -101,7 +102,7 @@ class VmasEnv(LockstepEnvironment):
             terminated[live], truncated[live] = finished.numpy()[live], cut.numpy()[live]
             for slot in (live & (terminated | truncated)).nonzero()[0].tolist():
                 self._info[slot] = numbers_in([_of_slot(info, slot) for info in infos])
-            super()._show(live.nonzero()[0])
+            self._shoot(live.nonzero()[0])
         self._frames.push(latest)
         return Outcomes(rewards, np.zeros(self.n_slots, np.float32), terminated, truncated)
 
@@ -138,13 +139,19 @@ class VmasEnv(LockstepEnvironment):
         with drawing_with_opengl(self.settings.key):
             return np.array(self.env.render(mode="rgb_array", env_index=slot))
 
+    def film(self, slot: int, show: Callable[[np.ndarray], None]) -> bool:
+        self._cameras[slot] = show
+        return True
+
     def close(self) -> None:
         if self.env.viewer is not None:
             self.env.viewer.close()
             self.env.viewer = None
 
-    def _show(self, slots: np.ndarray) -> None:
-        """``restart`` and ``advance`` have shown their frames, the repeated steps' too."""
+    def _shoot(self, slots: np.ndarray) -> None:
+        for slot, show in self._cameras.items():
+            if slot in slots:
+                show(self.render(slot))
 
     def _seed(self, seed: int) -> None:
         """VMAS's own ``seed`` would also reseed the learner's GPU."""
