@@ -34,7 +34,7 @@ def load_critic(learner: Learner, source: Checkpoint, values: Mapping[str, Any])
     saved = source.read("learner")
     if "critic" not in saved:
         raise CheckpointError(f"The checkpoint {source.path} holds no critic.")
-    names = [name for name in ("critic", "returns") if name in learner.networks()]
+    names: list[str] = [name for name in ("critic", "returns") if name in learner.networks()]
     return _load(learner, source, saved, names, values)
 
 

@@ -199,10 +199,10 @@ class Learner(ABC, Generic[S, C]):
         return [module for module in modules if isinstance(module, Observer)]
 
 
-def _inside(part: object) -> dict[object, object]:
+def _inside(part: object) -> dict:
     """Also of a helper that saves itself. Another learner looks after its own parts."""
     saves_itself = holdings.is_stateful(part) and not isinstance(part, nn.Module | Learner)
-    return {**holdings.attributes(part)} if saves_itself else holdings.contents(part)
+    return holdings.attributes(part) if saves_itself else holdings.contents(part)
 
 
 def _learns(network: nn.Module) -> bool:
