@@ -1,15 +1,15 @@
 """``marl show``: one run, its checkpoints and the command that repeats it."""
 
-import argparse
 import os
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from marl.checkpoints.checkpoint import Checkpoint, best_of, step_folders
+from marl.checkpoints.checkpoint import best_of, readable, step_folders
 from marl.cli import browsing
+from marl.cli.flags import plain_parser
 from marl.cli.program import program_words
-from marl.core.errors import CheckpointError, MarlError, nearest
+from marl.core.errors import MarlError, nearest
 from marl.core.paths import command_line, shown
 from marl.results.differences import assignments, text, variant_keys
 from marl.results.files import mapping
@@ -19,10 +19,8 @@ from marl.results.tables import as_columns, brief, printable
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        "marl show",
-        description="Describe one run: its statistics, checkpoints, settings and command.",
-        allow_abbrev=False,
+    parser = plain_parser(
+        "show", "Describe one run: its statistics, checkpoints, settings and command."
     )
     parser.add_argument("id", metavar="ID", help="as marl ls prints it; or its token or its folder")
     browsing.add_folders(parser)
@@ -120,12 +118,7 @@ def _checkpoints(run: Run) -> str:
     models = _model_folder(run)
     if not models or not (folders := step_folders(models)):
         return "None were found."
-    sound: dict[Path, Checkpoint] = {}
-    for folder in folders if run.library == "marl" else ():
-        try:
-            sound[folder] = Checkpoint.at(folder)
-        except CheckpointError:
-            continue
+    sound = {one.path: one for one in readable(models)} if run.library == "marl" else {}
     best = best_of(list(sound.values()))
     table = [("step", "test return", "")]
     for folder in folders:

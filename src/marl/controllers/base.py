@@ -45,6 +45,7 @@ class Controller(nn.Module, ABC):
     """Built as ``cls(settings, spec)``. It holds weights, and the caller holds its memory."""
 
     has_own_learner: bool = False  # True if the learners of its base class can't train it
+    exploration_memory: tuple[str, ...] = ()  # the names in its memory on which no output depends
 
     def __init__(self, spec: EnvSpec) -> None:
         super().__init__()
@@ -72,7 +73,8 @@ class Controller(nn.Module, ABC):
 
     @property
     def has_memory(self) -> bool:
-        return any(tensor.numel() for tensor in self.initial_state(1).values())
+        memory = self.initial_state(1).items()
+        return any(x.numel() for name, x in memory if name not in self.exploration_memory)
 
     def start_of(self, batch: EpisodeBatch) -> Memory:
         """The memory at each sequence's first row."""

@@ -14,6 +14,7 @@ from marl.core.schedules import Schedule
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.moved import takes_occasion
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class DeterministicController(PolicyController):
     """
 
     Settings = DeterministicSettings
+    exploration_memory = ("noise",)
 
     def __init__(self, settings: DeterministicSettings, spec: EnvSpec) -> None:
         super().__init__(settings.network, spec)
@@ -53,11 +55,7 @@ class DeterministicController(PolicyController):
         noise = torch.zeros(n_rows, self.spec.n_agents, self.spec.actions.continuous)
         return {**super().initial_state(n_rows), "noise": noise}
 
-    @property
-    def has_memory(self) -> bool:
-        """The noise does not count, as no output depends on it."""
-        return any(tensor.numel() for tensor in super().initial_state(1).values())
-
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         stepped, _, hidden = self.step(view, memory)
         outputs = stepped.numpy()[:, 0]

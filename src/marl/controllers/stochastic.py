@@ -15,6 +15,7 @@ from marl.core.scheme import Scheme
 from marl.core.settings import group, setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.moved import takes_occasion
 from marl.ops.distributions import ActionDistribution
 
 LOG_STD_RANGE = (-5.0, 2.0)
@@ -49,6 +50,7 @@ class StochasticController(PolicyController):
     """Draws from an ``ActionDistribution``, and stores each draw's log-probability."""
 
     Settings = StochasticSettings
+    exploration_memory = ("noise",)
 
     def __init__(self, settings: StochasticSettings, spec: EnvSpec) -> None:
         size = spec.actions.continuous
@@ -62,11 +64,6 @@ class StochasticController(PolicyController):
         noise = torch.zeros(n_rows, self.spec.n_agents, self.spec.actions.width)
         return super().initial_state(n_rows) | ({"noise": noise} if self._hold > 1 else {})
 
-    @property
-    def has_memory(self) -> bool:
-        """The noise does not count, as no output depends on it."""
-        return any(x.numel() for name, x in self.initial_state(1).items() if name != "noise")
-
     def extra_scheme(self) -> Scheme:
         return {
             "log_probs": {"vshape": (), "group": "agents"},
@@ -77,6 +74,7 @@ class StochasticController(PolicyController):
         given = outputs[..., self.spec.actions.width :]
         return (given if self.fixed_log_std is None else self.fixed_log_std).clamp(*LOG_STD_RANGE)
 
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         outputs, _, hidden = self.step(view, memory)
         greedy = situation.mode == "test" and self._test_greedy

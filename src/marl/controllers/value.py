@@ -13,6 +13,7 @@ from marl.core.catalog import SELECTORS
 from marl.core.settings import Part, group, part
 from marl.core.specs import EnvSpec
 from marl.envs.contract import Actions, View
+from marl.moved import takes_occasion
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,7 @@ class ValueController(NetworkController):
     """Outputs a value for each joint choice of an agent's branches, and selects among them."""
 
     Settings: type = ValueSettings
+    exploration_memory = ("held",)
 
     def __init__(
         self, settings: ValueSettings, spec: EnvSpec, n_outputs: int | None = None
@@ -39,11 +41,7 @@ class ValueController(NetworkController):
             held if getattr(self.selector, "holds", False) else {}
         )
 
-    @property
-    def has_memory(self) -> bool:
-        """A held action does not count, as no value depends on it."""
-        return any(x.numel() for name, x in self.initial_state(1).items() if name != "held")
-
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         values, _, hidden = self.step(view, memory)
         chosen, memory = self.select(

@@ -2,9 +2,8 @@
 
 import hashlib
 import json
-import os
 import secrets
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +14,7 @@ from filelock import BaseFileLock, FileLock, Timeout
 from marl.checkpoints.checkpoint import MANIFEST, step_folders
 from marl.config.upgrade import without_idle_keys
 from marl.core.errors import MarlError
+from marl.core.paths import tail
 
 # These follow the machine, and may change before a trial resumes. Every other key is part of what
 # the trial is.
@@ -89,19 +89,25 @@ class TrialFolder:
 
     def last_lines(self) -> list[str]:
         """The end of the log, without its empty lines."""
-        with suppress(OSError), self.log.open("rb") as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - TAIL_BYTES, 0))
-            return [line for line in file.read().decode(errors="replace").splitlines() if line]
-        return []
+        return [line for line in tail(self.log, TAIL_BYTES).splitlines() if line]
+
+    def finished_with(self) -> dict[str, str] | None:
+        """The checksums of the code that finished it, if it has finished and recorded them."""
+        for record in self._records():
+            if record["status"] == "COMPLETED":
+                return record.get("meta", {}).get("marl", {}).get("code")
+        return None
 
     def _statuses(self) -> list[str]:
+        return [record["status"] for record in self._records()]
+
+    def _records(self) -> Iterator[dict[str, Any]]:
         """Of its Sacred runs, oldest first."""
-        statuses = []
-        records = self.path.glob("sacred/*/run.json")
-        for record in sorted(records, key=lambda file: file.parent.name.zfill(9)):
-            with suppress(OSError, ValueError, KeyError, TypeError):
-                statuses.append(json.loads(record.read_bytes())["status"])
-        return statuses
+        files = self.path.glob("sacred/*/run.json")
+        for file in sorted(files, key=lambda file: file.parent.name.zfill(9)):
+            with suppress(OSError, ValueError):
+                if isinstance(record := json.loads(file.read_bytes()), dict) and "status" in record:
+                    yield record
 
 
 @dataclass(frozen=True, eq=False)
