@@ -51,6 +51,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "n_minibatches": (),
     "epochs": (),
     "advantage_floor": (),
+    "entropy_coef": (),
     "lr": (),
 }
 
@@ -261,6 +262,9 @@ def _rollouts(run: Choices, scene: Scene) -> None:
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
         run.offer("epochs", 3, "with minibatches, fewer passes do")
+        if scene.is_sparse:
+            run.offer("td_lambda", 0.7, "a distant rare reward is mostly luck")
+            run.offer("entropy_coef", 0.003, "more would undo the policy where nothing is earned")
         # Holding biases the gradient, so it pays only with next to nothing to learn from.
         if scene.is_sparse and scene.survey.rewarded_share * scene.survey.episode_steps < 0.25:
             run.offer("exploration_hold", 4, "few episodes earn anything by dithering")

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from marl.accel import cuda
 from marl.accel.cpu import layers, step_kernels
-from marl.accel.cpu.agent_passes import FeedForwardPass, GRUPass, RecurrentPass, require_gru_shapes
+from marl.accel.cpu.agent_passes import AgentPass, GRUPass, require_gru_shapes
 from marl.accel.cpu.passes import array, kernels_serve, require_cpu, run_pass
 from marl.accel.cpu.patches import WIDTH, PatchPass
 from marl.accel.cpu.qmix_pass import QMixPass
@@ -30,12 +30,8 @@ def agent(witness: Witness, agent: RNNAgent) -> Kernel:
     def forward(x: Tensor, memory: Tensor, context: AgentContext) -> Any:
         if not kernels_serve(x) or x.dim() != 4 or not x.numel():
             return NotImplemented
-        real = context.alive.any(-1, keepdim=True).expand_as(context.acts)
-        if not agent.n_memory:
-            outputs, features = run_pass(FeedForwardPass, (x, real), weights)
-            return AgentOutput(outputs, features, memory)
-        outputs, features = run_pass(RecurrentPass, (x, real, memory, context.acts), weights)
-        return AgentOutput(outputs, features, features[:, -1])
+        outputs, features = run_pass(AgentPass, (x, context.alive, memory, context.acts), weights)
+        return AgentOutput(outputs, features, features[:, -1] if agent.n_memory else memory)
 
     return forward
 
