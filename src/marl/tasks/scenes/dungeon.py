@@ -54,19 +54,12 @@ class Halls(NamedTuple):
 @compiled()
 def _look(room: Room, fan: Fan, halls: Halls, slot: int) -> None:
     position, present = halls.position[slot], halls.present[slot]
+    heading, rays = halls.heading[slot], halls.rays[slot]
     for agent in range(N_AGENTS):
         if present[agent]:
-            cast(
-                room,
-                fan,
-                position,
-                present,
-                agent,
-                halls.heading[slot, agent],
-                halls.rays[slot, agent],
-            )
+            cast(room, fan, position, present, agent, heading[agent], rays[agent])
         else:
-            halls.rays[slot, agent] = 0
+            rays[agent] = 0
 
 
 @compiled()
@@ -128,7 +121,6 @@ class Dungeon(Scene):
     """The team earns 1 when the key reaches the door, and no more. Sized as DungeonEscape."""
 
     arrays: Halls
-    room = ROOM
     staging = Staging("Dungeon", flat_sensors=(("rays", FAN.size), ("vector_has_key", 1)))
 
     def __init__(self, settings: EnvSettings, context: EnvContext) -> None:
@@ -184,7 +176,6 @@ class Dungeon(Scene):
             if present[body] or body in (DOOR, PORTAL):
                 canvas.disc(position[body], ROOM.radius[body], colour)
         for agent in present[:N_AGENTS].nonzero()[0]:
-            self.draw_agent(
-                canvas, slot, agent, AMBER if self.arrays.holder[slot] == agent else BLUE
-            )
+            colour = AMBER if self.arrays.holder[slot] == agent else BLUE
+            self.draw_agent(canvas, slot, agent, colour)
         return canvas.pixels()

@@ -23,7 +23,7 @@ from marl.tasks.scenes.plane import (
     scatter,
 )
 from marl.tasks.scenes.scene import Scene
-from marl.tasks.scenes.sensors import WALL, cell_centre, stamp
+from marl.tasks.scenes.sensors import WALL, stamp
 from marl.tasks.toolkit.canvas import AMBER, BLUE, INK, PAPER, RED, Canvas
 from marl.tasks.toolkit.dice import uniform
 
@@ -120,7 +120,9 @@ def _look(room: Room, yards: Yards, slots: np.ndarray) -> np.ndarray:
             cos, sin = math.cos(heading), math.sin(heading)
             for row in range(CELLS):
                 for column in range(CELLS):
-                    depth = _depth(*cell_centre(CELLS, row, column, x, y, cos, sin))
+                    # The cells are unit squares, and the first row is the farthest ahead.
+                    ahead, left = (CELLS - 1) / 2 - row, (CELLS - 1) / 2 - column
+                    depth = _depth(x + ahead * cos - left * sin, y + ahead * sin + left * cos)
                     if -1 <= depth < RIM:
                         grid[row, column, WALL if depth < 0 else GOAL] = 255
             for body in range(len(WEIGHT)):
@@ -134,7 +136,6 @@ class Push(Scene):
     """The team earns each block's weight, 11 in all. It has PushBlockCollab's sizes."""
 
     arrays: Yards
-    room = ROOM
     staging = Staging("Push", png=True)
 
     def __init__(self, settings: EnvSettings, context: EnvContext) -> None:

@@ -7,15 +7,13 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from marl.envs.contract import Actions
-from marl.tasks.scenes.plane import AGENT_RADIUS, Room
+from marl.tasks.scenes.plane import AGENT_RADIUS
 from marl.tasks.toolkit.arrays import ArrayEnvironment
 from marl.tasks.toolkit.canvas import PAPER, Canvas, Colour
 
 
 class Scene(ArrayEnvironment):
     """Its ``arrays`` hold ``position`` ``[S, N, 2]``, ``heading`` ``[S, A]`` and ``steps``."""
-
-    room: Room
 
     @abstractmethod
     def succeeded(self, slots: np.ndarray) -> np.ndarray:

@@ -68,15 +68,6 @@ def cast(
 
 
 @compiled()
-def cell_centre(
-    size: int, row: int, column: int, x: float, y: float, cos: float, sin: float
-) -> tuple[float, float]:
-    """In a grid of unit cells around an agent at x and y, whose first row is the farthest ahead."""
-    ahead, left = (size - 1) / 2 - row, (size - 1) / 2 - column
-    return x + ahead * cos - left * sin, y + ahead * sin + left * cos
-
-
-@compiled()
 def stamp(grid: np.ndarray, offset: np.ndarray, heading: float, radius: float) -> None:
     """Set the cells of ``grid`` ``[size, size, channels]`` that a disc at ``offset`` touches."""
     cos, sin, middle = math.cos(heading), math.sin(heading), (len(grid) - 1) / 2

@@ -31,11 +31,8 @@ from marl.tasks.toolkit.canvas import BLUE, FAINT, INK, RED, Canvas
 from marl.tasks.toolkit.dice import below, uniform
 
 LENGTH, BREADTH, MOUTH, TIME_LIMIT = 36.0, 16.0, 4.0, 1000
-BALL_RADIUS, KICK, ROLL = (
-    0.5,
-    0.3,
-    0.93,
-)  # its speed after a touch, and the share that a tick leaves
+BALL_RADIUS = 0.5
+KICK, ROLL = 0.3, 0.93  # its speed after a touch, and the share that a tick leaves
 BRANCHES = 3, 3, 3  # ahead or back, left or right, anticlockwise or clockwise; 0 is neither
 SIGNS = np.array([0.0, 1.0, -1.0])
 NOBODY = -1
@@ -157,10 +154,8 @@ def _look(
     first, start, stop = at
     for slot in slots:
         for seat in range(pitches.rays.shape[1]):
-            heading, readings = (
-                pitches.heading[slot, first + seat],
-                pitches.rays[slot, seat, start:stop],
-            )
+            heading = pitches.heading[slot, first + seat]
+            readings = pitches.rays[slot, seat, start:stop]
             cast(room, fan, pitches.position[slot], present, first + seat, heading, readings)
 
 

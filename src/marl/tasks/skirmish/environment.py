@@ -10,18 +10,9 @@ from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
+from marl.tasks.skirmish import rules
 from marl.tasks.skirmish.maps import load_roster, map_names, unit_kinds
-from marl.tasks.skirmish.rules import (
-    ARENA,
-    FIRST_TARGET,
-    NOBODY,
-    OWN_FEATURES,
-    SEEN_FEATURES,
-    Field,
-    deploy,
-    fight,
-    look,
-)
+from marl.tasks.skirmish.rules import ARENA, NOBODY, Field
 from marl.tasks.toolkit.arrays import ArrayEnvironment
 from marl.tasks.toolkit.canvas import BLUE, FAINT, GREEN, INK, RED, Canvas
 
@@ -57,11 +48,11 @@ class Skirmish(ArrayEnvironment):
         self.roster = roster = load_roster(settings.map_name)
         n_slots, n_agents, (n_units, n_kinds) = context.n_copies, roster.n_agents, roster.kind.shape
         n_targets = max(n_units - n_agents, n_agents if roster.heals[:n_agents].any() else 0)
-        own, seen = OWN_FEATURES + n_kinds, SEEN_FEATURES + n_kinds
+        own, seen = rules.OWN_FEATURES + n_kinds, rules.SEEN_FEATURES + n_kinds
         spec = EnvSpec(
             n_agents=n_agents,
             sensors=(Sensor("obs", (own + (n_units - 1) * seen,)),),
-            actions=ActionSpec((FIRST_TARGET + n_targets,)),
+            actions=ActionSpec((rules.FIRST_TARGET + n_targets,)),
             state=(Sensor("state", (n_units * own,)),),
         )
         field = Field(
@@ -77,11 +68,11 @@ class Skirmish(ArrayEnvironment):
         self._life_worth = KILL_REWARD / (n_units - n_agents)
 
     def restart(self, slots: np.ndarray, seeds: np.ndarray) -> None:
-        deploy(self.roster, self.arrays, slots, seeds)
+        rules.deploy(self.roster, self.arrays, slots, seeds)
 
     def advance(self, actions: Actions) -> Outcomes:
         before = self._enemy_worth()
-        fight(self.roster, self.arrays, self.choices(actions))
+        rules.fight(self.roster, self.arrays, self.choices(actions))
         after = self._enemy_worth()
         team_stands = self.arrays.health[:, : self.spec.n_agents].any(axis=1)
         enemy_fell = after == 0
@@ -95,7 +86,7 @@ class Skirmish(ArrayEnvironment):
         for name in ("obs", "state", "avail_actions"):
             shape, dtype = self._layout[name]
             view[name] = np.zeros((len(slots), *shape), dtype)
-        look(self.roster, self.arrays, slots, *view.values())
+        rules.look(self.roster, self.arrays, slots, *view.values())
         alive = self.arrays.health[slots, : self.spec.n_agents] > 0
         return {**view, "alive": alive, "acts": alive}
 
