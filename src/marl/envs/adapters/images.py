@@ -38,8 +38,12 @@ class Image:
         rank = len(self.given)
         if value.shape[-rank:] != self.given:
             raise ValueError(f"shape {value.shape} is not {self.given}")
-        if self.dtype == "uint8" and value.dtype != np.uint8:
-            _warn_unless_bytes(value, self.given)
+        is_cast = self.dtype == "uint8" and value.dtype != np.uint8
+        if is_cast and not ((value >= 0) & (value <= 255) & (value % 1 == 0)).all():
+            warn_once(
+                f"The image of shape {self.given} is declared as uint8, but its values are not "
+                "whole numbers from 0 to 255, and are cut to fit. Declare its space as float32."
+            )
         if not self.height_axis:
             return value
         height = self.height_axis - rank
@@ -89,11 +93,3 @@ def _height_axis(shape: tuple[int, ...], layout: Layout | None) -> int | None:
     if rank > 3:
         guesses.append(0)  # frames stacked behind the channels
     return next((axis for axis in guesses if min(shape[axis : axis + 2]) >= _SMALLEST_SIDE), None)
-
-
-def _warn_unless_bytes(value: np.ndarray, shape: tuple[int, ...]) -> None:
-    if not ((value >= 0) & (value <= 255) & (value % 1 == 0)).all():
-        warn_once(
-            f"The image of shape {shape} is declared as uint8, but its values are not whole "
-            "numbers from 0 to 255, and are cut to fit. Declare its space as float32."
-        )

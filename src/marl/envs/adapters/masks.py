@@ -17,7 +17,6 @@ class MaskReader:
     def __init__(self, space: spaces.Space, name: str = "action mask") -> None:
         self._space, self._name = space, name
         self._is_binary = isinstance(space, spaces.MultiBinary)
-        self._is_dict = isinstance(space, spaces.Dict)
         if isinstance(space, spaces.Dict | spaces.Tuple):
             self._n_choices: int = sum(part._n_choices for part in self._parts.values())
         else:
@@ -29,7 +28,7 @@ class MaskReader:
         if mask is None:
             return np.ones(self._n_choices, bool)
         if isinstance(mask, Mapping):
-            if self._is_dict:
+            if isinstance(self._space, spaces.Dict):
                 return self._by_key(mask)
             mask = list(mask.values())
         if _is_nested(mask) and self._parts:

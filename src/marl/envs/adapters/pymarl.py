@@ -2,7 +2,7 @@
 
 import inspect
 import random
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from copy import deepcopy
 from dataclasses import dataclass
@@ -66,7 +66,7 @@ class PyMARLEnv(TeamEnv):
         self.spec = EnvSpec(
             n_agents, self._reader.sensors, self._writer.spec, self._state_reader.sensors
         )
-        self.repeatable = _takes_seed(self.env.reset)
+        self.repeatable = "seed" in inspect.signature(self.env.reset).parameters
         self._started = False
         self._steps = self._seed = 0
         self._form: Form | None = None
@@ -98,7 +98,7 @@ class PyMARLEnv(TeamEnv):
             return
         if not self._started:
             # It takes a seed only when built, and no two copies may share one.
-            _close(self.env)
+            _call_optional(self.env, "close")
             self.env, self._started = self.build(seed), True
         self.env.reset()
 
@@ -107,8 +107,7 @@ class PyMARLEnv(TeamEnv):
         return self.env.step(self._form(actions)) if self._form else self._first_step(actions)
 
     def save_replay(self) -> None:
-        with suppress(NotImplementedError):  # as their base class has it
-            getattr(self.env, "save_replay", lambda: None)()
+        _call_optional(self.env, "save_replay")
 
     def who_lives(self, allowed: np.ndarray) -> np.ndarray:
         return np.ones(len(allowed), bool)
@@ -151,7 +150,7 @@ class PyMARLEnv(TeamEnv):
                 self._has_replay = False
                 self.save_replay()
         finally:
-            _close(self.env)
+            _call_optional(self.env, "close")
 
     def _first_step(self, actions: np.ndarray) -> tuple[Any, ...]:
         """Finds the form of actions that the class takes. A refusal starts the episode anew."""
@@ -159,7 +158,8 @@ class PyMARLEnv(TeamEnv):
         for name, form in FORMS.items():
             if refusals:
                 self._started = False
-                _seed_global_generators(self._seed)
+                np.random.seed(self._seed)  # noqa: NPY002
+                random.seed(self._seed)
                 self.begin(self._seed)
                 self._observation()
             try:
@@ -208,11 +208,6 @@ class _OwnRandom:
         random.setstate(held[1])
 
 
-def _seed_global_generators(seed: int) -> None:
-    np.random.seed(seed)  # noqa: NPY002
-    random.seed(seed)
-
-
 def _per_agent(obs: Any, n_agents: int) -> Any:
     """PyMARL reshapes what it stores, so a class may add an axis of 1, or omit a lone agent's."""
     if n_agents == 1:
@@ -227,15 +222,11 @@ def _fitted(available: Any, shape: tuple[int, ...]) -> np.ndarray:
     return checked(available, shape, "avail_actions").astype(bool)
 
 
-def _takes_seed(function: Callable[..., Any]) -> bool:
-    return "seed" in inspect.signature(function).parameters
-
-
 def _box(shape: Any) -> spaces.Box:
     return spaces.Box(-np.inf, np.inf, tuple(np.ravel(shape).tolist()))
 
 
-def _close(env: Any) -> None:
-    # The base class's close raises, and many subclasses leave it so.
+def _call_optional(env: Any, method: str) -> None:
+    # The base class's close and save_replay raise, and many subclasses leave them so.
     with suppress(NotImplementedError):
-        getattr(env, "close", lambda: None)()
+        getattr(env, method, lambda: None)()

@@ -29,7 +29,8 @@ def continuous_spaces(info: Mapping[str, Any]) -> list[spaces.Box] | None:
         if "float" in str(info.get("actions_dtype")):
             raise EnvError("get_env_info has a float actions_dtype, but no action_spaces.")
         return None
-    each = [_parts(space) for space in _per_agent(given, n_agents)]
+    # These go by attributes, because the spaces may be the old gym's.
+    each = [list(getattr(space, "spaces", [space])) for space in _per_agent(given, n_agents)]
     are_boxes = [hasattr(part, "low") for parts in each for part in parts]
     if not any(are_boxes):
         return None
@@ -52,16 +53,11 @@ def stacked(actions: Sequence[np.ndarray]) -> np.ndarray:
     return table
 
 
-# These go by attributes, because the spaces may be the old gym's.
 def _per_agent(given: Any, n_agents: int) -> list[Any]:
     given = getattr(given, "spaces", given)
     if isinstance(given, Mapping):
         return list(given.values())
     return list(given) if isinstance(given, Sequence) else [given] * n_agents
-
-
-def _parts(space: Any) -> list[Any]:
-    return list(getattr(space, "spaces", [space]))
 
 
 def _joined(boxes: Sequence[Any], dtype: Any) -> spaces.Box:

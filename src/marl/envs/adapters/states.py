@@ -1,6 +1,7 @@
 """A global state as sensors, whether or not its space is declared."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,12 +48,9 @@ def _space_of(value: Any, name: str) -> Any:
     if isinstance(value, Mapping):
         keys = sorted(value, key=str)  # the order in which it was filled may change
         return spaces.Dict([(key, _space_of(value[key], f"{name}[{key!r}]")) for key in keys])
-    try:
-        array = np.asarray(value, np.float32)
-    except (TypeError, ValueError):
-        array = None
-    if array is not None and not isinstance(value, str):
-        return spaces.Box(-np.inf, np.inf, array.shape)
+    if not isinstance(value, str):
+        with suppress(TypeError, ValueError):  # it is ragged, or holds no numbers
+            return spaces.Box(-np.inf, np.inf, np.asarray(value, np.float32).shape)
     if isinstance(value, list | tuple):
         return spaces.Tuple([_space_of(one, f"{name}[{i}]") for i, one in enumerate(value)])
     raise EnvError(f"{name} is a {type(value).__name__}, but a state must hold numbers.")

@@ -32,13 +32,12 @@ class WorkerBatch(TeamBatch):
     ) -> None:
         shares = np.array_split(np.arange(n_copies), min(n_workers or given_cores(), n_copies))
         self.workers: list[Worker] = []
-        self._slots: dict[Worker, list[int]] = {}
+        self._slots = [slots.tolist() for slots in shares]  # by worker
         with ExitStack() as opened:
             opened.callback(stop, self.workers)
-            for index, slots in enumerate(shares):
-                host = partial(_Share, make, slots.tolist())
+            for index, slots in enumerate(self._slots):
+                host = partial(_Share, make, slots)
                 self.workers.append(Worker(f"worker {index}", host, timeout))
-                self._slots[self.workers[-1]] = slots.tolist()
             built = self._ask_all("build")
             spec = common_spec([EnvSpec.from_dict(reply["spec"]) for reply in built])
             memory = SharedMemory(create=True, size=Board.n_bytes(spec, n_copies))
@@ -75,8 +74,8 @@ class WorkerBatch(TeamBatch):
 
     def _shares(self, slots: list[int]) -> dict[Worker, list[int]]:
         wanted = set(slots)
-        shares = {worker: [s for s in own if s in wanted] for worker, own in self._slots.items()}
-        return {worker: own for worker, own in shares.items() if own}
+        shares = ([slot for slot in own if slot in wanted] for own in self._slots)
+        return {worker: own for worker, own in zip(self.workers, shares, strict=True) if own}
 
 
 class _Share:
