@@ -1,5 +1,6 @@
 """What both sides of the protocol agree on."""
 
+from functools import cache
 from typing import Any
 
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
@@ -31,12 +32,9 @@ def _message_with_raw_arrays() -> Any:
     these fields whole, and no Python object is made per number.
     """
     pool = descriptor_pool.DescriptorPool()
-    added: set[str] = set()
 
+    @cache  # the pool takes each file once
     def add(file: Any) -> None:
-        if file.name in added:
-            return
-        added.add(file.name)
         for needed in file.dependencies:
             add(needed)
         proto = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)

@@ -51,7 +51,6 @@ class Replica:
         """``env_values`` is the run's ``env`` and ``env_args``, as JSON."""
         entries = from_values(json.loads(env_values), "in the run", by_user=False)
         self._env = Reader(entries).read(EnvChoice).env.build(EnvContext(n_copies=MAX_TILES))
-        self._mosaic: Mosaic | None = None
 
     def paint(self, world: bytes) -> np.ndarray:
         n_tiles, start = len(world) // sum(array[:1].nbytes for array in self._env.arrays), 0
@@ -59,12 +58,11 @@ class Replica:
             shown = array[:n_tiles]
             shown.flat = np.frombuffer(world, shown.dtype, shown.size, start)
             start += shown.nbytes
-        for tile in range(n_tiles):
-            frame = self._env.render(tile)
-            self._mosaic = self._mosaic or Mosaic(n_tiles, frame)
-            self._mosaic.put(tile, frame)
-        assert self._mosaic
-        return self._mosaic.pixels
+        frames = [self._env.render(tile) for tile in range(n_tiles)]
+        mosaic = Mosaic(n_tiles, frames[0])
+        for tile, frame in enumerate(frames):
+            mosaic.put(tile, frame)
+        return mosaic.pixels
 
 
 if __name__ == "__main__":
