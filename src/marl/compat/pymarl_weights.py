@@ -64,7 +64,8 @@ def _load(
     notes: list[str] = []
     try:
         if name == "agent":
-            weights = _agent(network, saved)
+            is_theirs = isinstance(getattr(network, "agent", None), PyMARLAgent)
+            weights = _under("agent.", _under("net.", saved) if is_theirs else _stacked(saved))
         elif name == "mixer":
             weights = _under("net.", saved) if isinstance(network, PyMARLMixer) else _mixer(saved)
         else:
@@ -77,12 +78,6 @@ def _load(
         ) from error
     network.load_state_dict(weights)
     return notes
-
-
-def _agent(controller: Any, saved: State) -> State:
-    if isinstance(getattr(controller, "agent", None), PyMARLAgent):
-        return _under("agent.net.", saved)
-    return _under("agent.", _stacked(saved))
 
 
 def _mixer(saved: State) -> State:

@@ -3,28 +3,24 @@
 In PyMARL, ``--env-config`` names the file, and ``env=`` changes only that one line of it.
 """
 
-from typing import NamedTuple
-
 from marl.config import presets
 from marl.config.coerce import is_nothing
 from marl.config.pymarl_envs import ENV_MARKS, KWARGS, RENAMED_ENVS, is_foreign
 from marl.config.sources import COMMAND_LINE, Entry, Layer, merge
 
 
-class Chosen(NamedTuple):
-    preset: presets.Preset
-    known_as: str = ""  # what the user's file or command called the environment
-    notices: tuple[str, ...] = ()
+def choose_environment(given: Layer, algorithm: Layer) -> tuple[presets.Preset, str, list[str]]:
+    """Its preset, what the user's file or command called it, and notices.
 
-
-def choose_environment(given: Layer, algorithm: Layer) -> Chosen:
-    """Takes ``env`` out of both layers."""
+    Takes ``env`` out of both layers.
+    """
     in_algorithm, typed = algorithm.pop("env", None), given.pop("env", None)
     words = [entry for entry in (in_algorithm, *(typed.replaces if typed else ()), typed) if entry]
     if not words:
-        return Chosen(presets.Preset({}, None))
+        return presets.Preset({}, None), "", []
     *earlier, last = words
-    preset = presets.load_environment(Entry(_our_name(last), last.origin, last.by_user))
+    our_name = RENAMED_ENVS.get(str(last.value), last.value)
+    preset = presets.load_environment(Entry(our_name, last.origin, last.by_user))
     env = str(preset.layer["env"].value)
     known_as = "gymma" if preset.shipped_as == "gymma" else ""
     notices = []
@@ -48,11 +44,7 @@ def choose_environment(given: Layer, algorithm: Layer) -> Chosen:
         known_as = name or known_as
     if env == "pymarl" and is_foreign(known_as):
         _keep_their_key(given, merge(preset.layer, algorithm))
-    return Chosen(preset, known_as, tuple(notices))
-
-
-def _our_name(choice: Entry) -> object:
-    return RENAMED_ENVS.get(str(choice.value), choice.value)
+    return preset, known_as, notices
 
 
 def _keep_their_key(given: Layer, files: Layer) -> None:

@@ -192,9 +192,8 @@ class _AlgorithmTranslation(Translation):
         if not apart:
             return
         self.imply(share_parameters=False)
-        if "critic_type" in self.entries and (
-            "critic_type" not in apart or apart == ["critic_type"]
-        ):
+        both_apart = "critic_type" in apart and len(apart) > 1
+        if "critic_type" in self.entries and not both_apart:
             self.notices.append("share_parameters=False holds for both the agents and the critic.")
 
     def _on_policy(self, learner: str) -> None:

@@ -65,9 +65,7 @@ def _class_named(path: str) -> Callable[..., Any] | None:
 
 def _pass_to_class(keys: Translation, factory: Callable[..., Any], from_their_file: bool) -> None:
     """The keys that would otherwise be ours, or have no effect."""
-    for name in _FOR_SOME:
-        if accepts(factory, name):
-            _pass_on(keys, ENV_PREFIX + name)
+    _pass_on(keys, *(ENV_PREFIX + name for name in _FOR_SOME if accepts(factory, name)))
     for name in _WRAPPER_KEYS if from_their_file else ():
         entry = keys.entries.get(ENV_PREFIX + name)
         if entry and entry.origin != CHECKPOINT:
@@ -79,11 +77,10 @@ def _pass_to_class(keys: Translation, factory: Callable[..., Any], from_their_fi
 def _pass_to_function(keys: Translation, factory: Callable[..., Any]) -> None:
     """All of ``env_args`` but the adapter's own keys; and those too, if it names them."""
     own = (*_WRAPPER_KEYS, "image_layout", "single_agent")
-    for name, entry in list(keys.entries.items()):
-        if name.startswith(ENV_PREFIX) and entry.origin != CHECKPOINT:
-            argument = name.split(".")[1]
-            if argument != "kwargs" and (argument not in own or asks_for(factory, argument)):
-                _pass_on(keys, name)
+    for name in _given_arguments(keys):
+        argument = name.split(".")[1]
+        if argument != "kwargs" and (argument not in own or asks_for(factory, argument)):
+            _pass_on(keys, name)
 
 
 def _pass_on_the_rest(keys: Translation, env: str) -> None:
@@ -96,22 +93,18 @@ def _pass_on_the_rest(keys: Translation, env: str) -> None:
             del keys.entries[name]
     if seed := keys.entries.pop("env_args.seed", None):  # they overwrite it; each copy has its own
         keys.notices.append(no_effect("env_args.seed", seed))
-    passed = {
-        name: _under_kwargs(name)
-        for name, entry in keys.entries.items()
-        if name.startswith(ENV_PREFIX)
-        and entry.origin != CHECKPOINT
-        and not any(key.matches(name) for key in own)
-    }
+    passed = [name for name in _given_arguments(keys) if not any(key.matches(name) for key in own)]
     # A constructor with **kwargs would swallow a misspelt key of ours.
     if typed := [name for name in passed if keys.entries[name].origin == COMMAND_LINE]:
         keys.notices.append(f"Passed to the environment's constructor: {', '.join(typed)}.")
-    keys.entries = merge(*({passed.get(name, name): e} for name, e in keys.entries.items()))
+    _pass_on(keys, *passed)
 
 
-def _pass_on(keys: Translation, name: str) -> None:
-    keys.rename(name, _under_kwargs(name))
+def _given_arguments(keys: Translation) -> list[str]:
+    given = (name for name, entry in keys.entries.items() if entry.origin != CHECKPOINT)
+    return [name for name in given if name.startswith(ENV_PREFIX)]
 
 
-def _under_kwargs(name: str) -> str:
-    return f"{KWARGS}.{name.removeprefix(ENV_PREFIX)}"
+def _pass_on(keys: Translation, *names: str) -> None:
+    moved = {name: f"{KWARGS}.{name.removeprefix(ENV_PREFIX)}" for name in names}
+    keys.entries = merge(*({moved.get(name, name): e} for name, e in keys.entries.items()))

@@ -42,6 +42,10 @@ class Key(NamedTuple):
         return self.info.registry is None and is_dataclass(self.kind)
 
     @property
+    def prefix_under(self) -> str:
+        return ENV_PREFIX if self.info.registry is ENVIRONMENTS else ""
+
+    @property
     def default(self) -> Any:
         if self.info.registry:
             return self.info.default_name
@@ -119,9 +123,9 @@ class Reader:
     def _keys_in_use(self, settings: type, prefix: str) -> Iterator[Key]:
         for key in flat_keys_of(settings, prefix):
             yield key
-            if key.info.registry and (chosen := self._choose(key)):
-                yield from self._keys_in_use(settings_class(chosen[1]), _prefix_under(key))
-                if key.info.registry.adapter and is_plain_module(chosen[1]):
+            if (registry := key.info.registry) and (chosen := self._choose(key, registry)):
+                yield from self._keys_in_use(settings_class(chosen[1]), key.prefix_under)
+                if registry.adapter and is_plain_module(chosen[1]):
                     yield from self._args_of(chosen[1])
 
     def _args_of(self, component: type) -> Iterator[Key]:
@@ -142,36 +146,32 @@ class Reader:
         return PlainModule(component, args)
 
     def _read_key(self, key: Key) -> Any:
-        if key.info.registry:
-            chosen = self._choose(key)
+        if registry := key.info.registry:
+            chosen = self._choose(key, registry)
             self.values[key.name] = chosen and _plain(chosen[0])
-            if chosen and (adapter := key.info.registry.adapter) and is_plain_module(chosen[1]):
+            if chosen and registry.adapter and is_plain_module(chosen[1]):
                 settings = self._read_plain_module(chosen[1])
-                return Part(chosen[0], key.info.registry.load(adapter), settings)
-            return chosen and Part(
-                *chosen, self.read(settings_class(chosen[1]), _prefix_under(key))
-            )
+                return Part(chosen[0], registry.load(registry.adapter), settings)
+            return chosen and Part(*chosen, self.read(settings_class(chosen[1]), key.prefix_under))
         value = self._value(key, key.kind)
-        self.values[key.name] = recorded(value) if _holds_data(key.kind) else _plain(value)
+        holds_data = key.kind is Any or get_origin(key.kind) is dict
+        self.values[key.name] = recorded(value) if holds_data else _plain(value)
         return value
 
-    def _choose(self, key: Key) -> tuple[str, type] | None:
-        assert key.info.registry
+    def _choose(self, key: Key, registry: Registry) -> tuple[str, type] | None:
         optional = get_origin(key.kind) is not Part and key.kind is not Part
         name = self._value(key, str | None if optional else str)
         if name is None and optional:
             return None
         try:
-            component = key.info.registry.load(name or "")
+            component = registry.load(name or "")
         except ConfigError as error:
             raise self.located(key.name, str(error)) from error
-        if key.info.registry is ENVIRONMENTS and makes_env(component):
+        if registry is ENVIRONMENTS and makes_env(component):
             component = ENVIRONMENTS.load(_MADE_ENV)
         if not isinstance(component, type) or not is_dataclass(settings_class(component)):
             raise self.located(key.name, "it must be a class whose Settings is a dataclass.")
-        if name not in key.info.registry.built_in and (
-            problem := _misfit(component, key.info.registry)
-        ):
+        if name not in registry.built_in and (problem := _misfit(component, registry)):
             raise self.located(key.name, problem)
         return name, component
 
@@ -214,14 +214,6 @@ def _misfit(component: type, registry: Registry) -> str | None:
     if has_methods and not (is_plain or issubclass(component, kinds)):
         return None
     return f"it must be a subclass of {registry.base.replace(':', '.')}."
-
-
-def _holds_data(kind: Any) -> bool:
-    return kind is Any or get_origin(kind) is dict
-
-
-def _prefix_under(key: Key) -> str:
-    return ENV_PREFIX if key.info.registry is ENVIRONMENTS else ""
 
 
 def no_effect(name: str, entry: Entry) -> str:

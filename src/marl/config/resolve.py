@@ -9,6 +9,7 @@ from typing import Any
 from marl.config import presets, pymarl, upgrade
 from marl.config.coerce import coerce, is_nothing, stays_text
 from marl.config.env_choice import choose_environment
+from marl.config.presets import Preset
 from marl.config.pymarl_envs import KWARGS
 from marl.config.reader import ENV_PREFIX, Reader
 from marl.config.run import CheckpointChoice, EnvChoice, RunSettings
@@ -81,7 +82,7 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     """
     given = dict(given)
     choice = given.pop("config", None)
-    algorithm = presets.load_algorithm(choice) if choice else presets.Preset({}, None)
+    algorithm = presets.load_algorithm(choice) if choice else Preset({}, None)
     their_defaults = algorithm.defaults or pymarl.defaults_under(given)
     defaults = merge(presets.defaults(), their_defaults)
     environment, known_as, env_notices = choose_environment(given, algorithm.layer)
@@ -180,11 +181,7 @@ def _text_notices(entries: Layer) -> list[str]:
 
 
 def _tune(
-    entries: Layer,
-    untuned: Reader,
-    environment: presets.Preset,
-    algorithm: presets.Preset,
-    given: Layer,
+    entries: Layer, untuned: Reader, environment: Preset, algorithm: Preset, given: Layer
 ) -> tuple[Layer, list[str]]:
     """``entries`` with the tuned settings of the algorithm, or else of the one that it extends."""
     for name in filter(None, (algorithm.shipped_as, algorithm.builds_on)):
@@ -222,9 +219,7 @@ def _env_keys(layer: Layer) -> Layer:
     return {key: e for key, e in layer.items() if key == "env" or key.startswith(ENV_PREFIX)}
 
 
-def _inherit(
-    values: Mapping[str, Any], environment: presets.Preset, algorithm: presets.Preset
-) -> Layer:
+def _inherit(values: Mapping[str, Any], environment: Preset, algorithm: Preset) -> Layer:
     """A checkpoint's configuration, under whichever presets were named beside it.
 
     Naming again the presets that it was trained with changes nothing. Another environment brings
@@ -233,19 +228,18 @@ def _inherit(
     kept = {key: value for key, value in values.items() if key not in _NOT_INHERITED}
     saved = from_values(kept, CHECKPOINT, by_user=False)
     named = merge(environment.layer, algorithm.layer)
+    is_another = environment.layer and coerce(environment.layer["env"].value, str) != values["env"]
+    if is_another:
+        saved = {key: e for key, e in saved.items() if key not in _env_keys(saved)}
     layers = [saved, {key: entry for key, entry in named.items() if key in _NOT_INHERITED}]
-    if environment.layer:
-        if coerce(environment.layer["env"].value, str) != values["env"]:
-            layers[0] = {key: e for key, e in saved.items() if key not in _env_keys(saved)}
-            layers.append(_env_keys(environment.layer))
-        elif not environment.shipped_as:
-            layers.append(_env_keys(environment.layer))
+    if is_another or not environment.shipped_as:
+        layers.append(_env_keys(environment.layer))
     if algorithm.layer and not _trained_with(algorithm, values):
         layers.append(algorithm.layer)
     return merge(*layers)
 
 
-def _trained_with(algorithm: presets.Preset, values: Mapping[str, Any]) -> bool:
+def _trained_with(algorithm: Preset, values: Mapping[str, Any]) -> bool:
     """By the run's name; or, if the user gave it another, by its components."""
     if not algorithm.shipped_as:
         return False

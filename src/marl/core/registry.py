@@ -3,7 +3,7 @@
 import importlib
 import logging
 import sys
-from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.machinery import PathFinder
 from importlib.metadata import entry_points
 from importlib.util import module_from_spec
@@ -82,6 +82,7 @@ def _warn_of_hidden_imports(module_name: str) -> None:
             )
 
 
+@dataclass(eq=False)
 class Registry:
     """Components of one kind. None is imported until it is asked for.
 
@@ -90,16 +91,10 @@ class Registry:
     of the class whose methods a component must have.
     """
 
-    def __init__(
-        self,
-        group: str,
-        built_in: Mapping[str, str],
-        adapter: str | None = None,
-        base: str | None = None,
-    ) -> None:
-        self.group = group
-        self.adapter, self.base = adapter, base
-        self.built_in = dict(built_in)
+    group: str
+    built_in: dict[str, str]
+    adapter: str | None = None
+    base: str | None = None
 
     def names(self) -> list[str]:
         return sorted({*self.built_in, *self._plugins()})
