@@ -10,7 +10,7 @@ from typing import TextIO, cast
 from rich.console import Console
 from rich.live import Live
 from rich.progress_bar import ProgressBar
-from rich.table import Table
+from rich.table import Column, Table
 from rich.text import Text
 
 from marl.core.streams import Forgiving
@@ -24,26 +24,22 @@ class Display:
     def __init__(self) -> None:
         # The bar goes to the real terminal, past Sacred's copy of the output; lines go through it.
         console = Console(file=cast(TextIO, Forgiving(sys.__stdout__)))
-        on_terminal = sys.stdout.isatty() and console.is_interactive
-        self._live = (
-            Live(
-                console=console,
-                auto_refresh=False,
-                transient=True,
-                redirect_stdout=False,
-                redirect_stderr=False,
-            )
-            if on_terminal
-            else None
+        self._on_terminal = sys.stdout.isatty() and console.is_interactive
+        self._live = Live(
+            console=console,
+            auto_refresh=False,
+            transient=True,
+            redirect_stdout=False,
+            redirect_stderr=False,
         )
-        self._width = min(console.width, 110) if on_terminal else 110
+        self._width = min(console.width, 110) if self._on_terminal else 110
         self._samples: deque[tuple[float, int]] = deque(maxlen=RATE_SAMPLES)
         self._label, self._done, self._total, self._remark = "", 0, 0, ""
         self._last_line = self._last_draw = time.monotonic()
         self._test_steps: int | None = None
 
     def say(self, text: str) -> None:
-        showing = self._live is not None and self._live.is_started
+        showing = self._live.is_started
         self.close()
         print(text, flush=True)
         if showing:
@@ -76,27 +72,22 @@ class Display:
         return "\n".join(" ".join(cells[line::n_lines]) for line in range(n_lines))
 
     def close(self) -> None:
-        if self._live:
-            self._live.stop()
+        self._live.stop()
 
     def _refresh(self) -> None:
         self._last_draw = time.monotonic()
-        if self._live:
+        if self._on_terminal:
             self._draw()
         elif self._last_draw - self._last_line >= PLAIN_LINE_SECONDS:
             self.say(self._status_line())
 
     def _draw(self) -> None:
-        assert self._live
-        line = Table.grid(padding=(0, 1), expand=True)
-        line.add_column(no_wrap=True)
-        line.add_column(ratio=1)
-        line.add_column(no_wrap=True)
+        columns = Column(no_wrap=True), Column(ratio=1), Column(no_wrap=True)
+        line = Table.grid(*columns, padding=(0, 1), expand=True)
         bar = ProgressBar(total=max(self._total, 1), completed=self._done)
         line.add_row(Text(self._doing), bar, Text(self._status()))
-        self._live.update(line)
         self._live.start()
-        self._live.refresh()
+        self._live.update(line, refresh=True)
 
     def _status_line(self) -> str:
         self._last_line = time.monotonic()

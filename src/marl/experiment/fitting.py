@@ -1,6 +1,5 @@
 """Completing a run's settings, from the weights that it starts with and from its scene."""
 
-import textwrap
 from collections.abc import Sequence
 from functools import reduce
 
@@ -24,13 +23,12 @@ class Fitting:
         self.survey: Survey | None = None
 
     def complete(self, runner: Runner) -> RunSettings:
-        if not (
-            scene_defaults.open_keys(self.config) or scene_defaults.lowerable_keys(self.config)
-        ):
-            return self.config.settings
+        config = self.config
+        if not (scene_defaults.open_keys(config) or scene_defaults.lowerable_keys(config)):
+            return config.settings
         if survey := self.look(runner):
             scene = Scene(runner.spec, survey, team_layout(runner.spec).row_bytes)
-            choices = scene_defaults.choose(self.config, scene)
+            choices = scene_defaults.choose(config, scene)
             self.config, self.told = choices.applied(), _told(scene, choices) if choices else None
             self.reasons = {key: choice.reason for key, choice in choices.items()}
         else:
@@ -45,17 +43,14 @@ class Fitting:
 
 def _shaped_as(config: Config, source: Checkpoint) -> Config:
     """The keys that shape a network, and that nothing sets, are as ``source`` had them."""
-    keys, had = ["image_encoder"], {"image_encoder": "conv"} | source.config
+    theirs = {"image_encoder": source.config.get("image_encoder", "conv")}
     if source.config.get("critic_type") == config.values.get("critic_type") == "poca_critic":
-        keys.append("critic_use_rnn")
-    theirs = {key: had[key] for key in keys}
+        theirs["critic_use_rnn"] = source.config["critic_use_rnn"]
     return config.over(from_values(theirs, CHECKPOINT, by_user=False))
 
 
 def _told(scene: Scene, choices: Choices) -> str:
-    settings = [f"{key}={choice.value}" for key, choice in choices.items()]
-    width = max(map(len, settings))
-    reasons = [choice.reason for choice in choices.values()]
-    table = "\n".join(f"{s:<{width}}  {why}" for s, why in zip(settings, reasons, strict=True))
-    heading = f"The scene has {scene}.\nSo, for keys that nothing has set:"
-    return f"{heading}\n{textwrap.indent(table, '  ')}"
+    reasons = {f"{key}={choice.value}": choice.reason for key, choice in choices.items()}
+    width = max(map(len, reasons))
+    table = "\n".join(f"  {setting:<{width}}  {why}" for setting, why in reasons.items())
+    return f"The scene has {scene}.\nSo, for keys that nothing has set:\n{table}"

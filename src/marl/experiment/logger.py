@@ -39,10 +39,13 @@ class SacredSink:
             info[f"{name}_T"] = [*info.get(f"{name}_T", ()), t_env]
         self._run.info = info
 
-    def record_settings(self, values: dict[str, Any], reasons: Mapping[str, str]) -> None:
+    def record_run(self, values: dict[str, Any], reasons: dict[str, str], backend: Backend) -> None:
         """Sacred records a configuration as the run starts, before the scene has had its say."""
         if reasons:
             self._run.info = self._run.info | {"scene_defaults": dict(reasons)}
+        declined = [f"{what}: {why}" for what, why in backend.declined.items()]
+        record = {"kernels": backend.kernels, "declined": declined}
+        self._run.info = self._run.info | {"backend": record}
         self._run.config = values
         for observer in self._run.observers:
             if hasattr(observer, "save_json"):  # it keeps files
@@ -52,11 +55,6 @@ class SacredSink:
                 observer.run_entry["config"] = observer.run_entry["config"] | {
                     key: value for key, value in values.items() if not isinstance(value, dict)
                 }
-
-    def record_backend(self, backend: Backend) -> None:
-        declined = [f"{what}: {why}" for what, why in backend.declined.items()]
-        record = {"kernels": backend.kernels, "declined": declined}
-        self._run.info = self._run.info | {"backend": record}
 
     def flush(self) -> None:
         """Write now what Sacred would write at its next heartbeat, up to 10 s later."""
@@ -119,16 +117,11 @@ class Logger:
         for sink in self.sinks:
             sink.write(t_env, statistics)
 
-    def record_settings(self, values: dict[str, Any], reasons: Mapping[str, str]) -> None:
-        """The final ones, and why the scene chose those that it did."""
+    def record_run(self, values: dict[str, Any], reasons: dict[str, str], backend: Backend) -> None:
+        """The final settings, why the scene chose those that it did, and the kernels in use."""
         for sink in self.sinks:
-            if hasattr(sink, "record_settings"):
-                sink.record_settings(values, reasons)
-
-    def record_backend(self, backend: Backend) -> None:
-        for sink in self.sinks:
-            if hasattr(sink, "record_backend"):
-                sink.record_backend(backend)
+            if hasattr(sink, "record_run"):
+                sink.record_run(values, reasons, backend)
 
     def flush(self) -> None:
         """A checkpoint must not be ahead of its curves."""

@@ -46,12 +46,11 @@ class Weights(TorchFunctionMode):
     def __torch_function__(
         self, function: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
-        if function is not torch.empty:
-            return function(*args, **(kwargs or {}))
-        outline = function(*args, **(kwargs or {}) | {"device": "meta"})
-        self.need = self.need._replace(size=self.need.size + WEIGHT_COPIES * outline.nbytes)
-        if self.need.size > self._limit:
-            require([self.need])
+        if function is torch.empty:
+            outline = function(*args, **(kwargs or {}) | {"device": "meta"})
+            self.need = self.need._replace(size=self.need.size + WEIGHT_COPIES * outline.nbytes)
+            if self.need.size > self._limit:
+                require([self.need])
         return function(*args, **(kwargs or {}))
 
 

@@ -55,32 +55,27 @@ def execute(
             display.say(line)
         if settings.use_wandb and not settings.evaluate:
             logger.sinks.append(WandbSink(config, folders))
-        start = _find(settings.checkpoint_path, settings)
+        paths = settings.checkpoint_path, settings.init_from, settings.critic_from
+        start, weights, critic = (find_models(p, settings.load_step) if p else None for p in paths)
         checkpoint = start if isinstance(start, Checkpoint) else None
-        weights, critic = _find(settings.init_from, settings), _find(settings.critic_from, settings)
         fitting = Fitting(config, [s for s in (weights, critic) if isinstance(s, Checkpoint)])
         spectators = _spectators(config, folders, display, cleanup)
         parts = cleanup.enter_context(
             build(settings, checkpoint, folders.env_logs, spectators, fitting.complete)
         )
-        config, settings = fitting.config, fitting.config.settings
+        config, settings, spec = fitting.config, fitting.config.settings, parts.runner.spec
         parts.meter.total = fitting.survey.steps if fitting.survey else 0
-        logger.record_settings(config.values, fitting.reasons)
-        display.say(
-            f"{settings.name} on {settings.task}, seed {settings.seed}: {parts.runner.spec}"
-        )
+        logger.record_run(config.values, fitting.reasons, parts.backend)
+        display.say(f"{settings.name} on {settings.task}, seed {settings.seed}: {spec}")
         display.say(str(parts.backend))
-        logger.record_backend(parts.backend)
         if fitting.told:
             display.say(fitting.told)
         if not settings.evaluate:
-            require_room(
-                parts.feed, parts.needs, settings.t_max, partial(fitting.look, parts.runner)
-            )
+            survey = partial(fitting.look, parts.runner)
+            require_room(parts.feed, parts.needs, settings.t_max, survey)
 
         store = None
         if settings.save_model and not settings.evaluate:
-            spec = parts.runner.spec
             store = CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
         loop = Loop(config, parts, logger, display, store)
         _load(loop, start, weights, critic)
@@ -142,10 +137,6 @@ def _spectators(
         except NoDisplayError as error:
             display.say(f"{error} To record test episodes instead, add save_replay=True.")
     return spectators
-
-
-def _find(path: Path | None, settings: RunSettings) -> Source | None:
-    return find_models(path, settings.load_step) if path else None
 
 
 def _load(loop: Loop, start: Source | None, weights: Source | None, critic: Source | None) -> None:

@@ -45,7 +45,7 @@ class WandbSink:
         except wandb.Error as error:
             raise SettingError("use_wandb", f"W&B could not start a run: {error}") from error
 
-    def record_settings(self, values: Mapping[str, Any], reasons: Mapping[str, str]) -> None:
+    def record_run(self, values: dict[str, Any], reasons: dict[str, str], backend: object) -> None:
         if reasons:
             self._run.config.update({key: values[key] for key in reasons}, allow_val_change=True)
 

@@ -23,7 +23,8 @@ _SIZING = (
 def load_weights(learner: Learner, source: Checkpoint, values: Mapping[str, Any]) -> str:
     """The controller must fit. Any other network is taken if it fits, and otherwise starts anew."""
     saved = source.read("learner")
-    fitting = [name for name, own in learner.networks().items() if _fits(own, saved.get(name, {}))]
+    with_weights = {name: own for name, own in learner.networks().items() if own.state_dict()}
+    fitting = [name for name, own in with_weights.items() if not _misfits(own, saved.get(name, {}))]
     return _load(learner, source, saved, list(dict.fromkeys(["mac", *fitting])), values)
 
 
@@ -36,10 +37,6 @@ def load_critic(learner: Learner, source: Checkpoint, values: Mapping[str, Any])
         raise CheckpointError(f"The checkpoint {source.path} holds no critic.")
     names: list[str] = [name for name in ("critic", "returns") if name in learner.networks()]
     return _load(learner, source, saved, names, values)
-
-
-def _fits(network: nn.Module, saved: State) -> bool:
-    return bool(network.state_dict()) and not _misfits(network, saved)
 
 
 def _misfits(network: nn.Module, saved: State) -> list[str]:
@@ -57,10 +54,9 @@ def _misfits(network: nn.Module, saved: State) -> list[str]:
 
 def _causes(learner: Learner, source: Checkpoint, values: Mapping[str, Any]) -> str:
     keys = [key for key in values if any(fnmatchcase(key, pattern) for pattern in _SIZING)]
-    differing = [key for key in keys if source.config.get(key, values[key]) != values[key]]
-    causes = ""
-    if differing:
-        causes += f" It was trained with {' '.join(f'{k}={source.config[k]}' for k in differing)}."
+    had = {key: source.config[key] for key in keys if key in source.config}
+    differing = " ".join(f"{key}={value}" for key, value in had.items() if value != values[key])
+    causes = f" It was trained with {differing}." if differing else ""
     if source.spec != learner.spec:
         causes += f" Its environment had {source.spec}; this one has {learner.spec} (env_args)."
     return causes
