@@ -15,6 +15,7 @@ from pettingzoo import make
 
 from marl.checkpoints.policy import load_policy
 from marl.cli import main
+from marl.config import resolve_env
 from marl.deploy import referee
 from marl.deploy.players import local_player, play_at_random
 from marl.deploy.protocol import MAX_BODY_BYTES
@@ -334,7 +335,7 @@ def test_a_token_goes_to_its_own_server_alone(tmp_path):
 
 def test_a_checkpoint_can_sit_at_a_turn_based_game(tmp_path):
     words = ("env=pettingzoo", "env_args.key=classic/tictactoe")
-    spec = open_turn_based(Stage.named(words)).spec
+    spec = open_turn_based(Stage(resolve_env(words))).spec
     run = untrained(tmp_path / "run", "config=iql env=skirmish", spec)
     (record,) = play(tmp_path, run, "random", "with", *words)
     assert record["reason"] == "finished" and sum(record["returns"].values()) == 0

@@ -38,17 +38,13 @@ def main(argv: Sequence[str] | None = None) -> int:
     module = COMMANDS[words.pop(0)][0] if words and words[0] in COMMANDS else "marl.cli.train"
     # Where the output is a command's product, a failure to write it must show.
     with forgiving_output() if module in _LONG_RUNNING else nullcontext():
-        return _run(module, words)
-
-
-def _run(module: str, words: list[str]) -> int:
-    try:
-        return int(importlib.import_module(module).main(words))
-    except MarlError as error:
-        if {"-d", "--debug"} & {*words}:
-            raise
-        print(f"Error: {error}", file=sys.stderr)
-        return EXIT_ERROR
-    except KeyboardInterrupt:
-        print("Interrupted.", file=sys.stderr)
-        return EXIT_INTERRUPTED
+        try:
+            return int(importlib.import_module(module).main(words))
+        except MarlError as error:
+            if {"-d", "--debug"} & {*words}:
+                raise
+            print(f"Error: {error}", file=sys.stderr)
+            return EXIT_ERROR
+        except KeyboardInterrupt:
+            print("Interrupted.", file=sys.stderr)
+            return EXIT_INTERRUPTED

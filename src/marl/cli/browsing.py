@@ -6,7 +6,7 @@ import sys
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from marl.cli.flags import plain_parser
+from marl.cli.flags import add_option, plain_parser
 from marl.config.sources import user_path
 from marl.core.errors import MarlError, nearest
 from marl.core.paths import writing
@@ -42,9 +42,7 @@ def choosing_parser(command: str, description: str) -> argparse.ArgumentParser:
         metavar="CONDITION",
         help="keep the runs that meet it, such as algorithm=qmix,vdn or 'lr<1e-3'; may be repeated",
     )
-    parser.add_argument(
-        "--metric", default=TEST_RETURN, metavar="NAME", help="the statistic (default: %(default)s)"
-    )
+    add_option(parser, "--metric NAME", str, TEST_RETURN, "the statistic")
     return parser
 
 

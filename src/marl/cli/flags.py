@@ -23,6 +23,15 @@ def make_parser(command: str, usage: str, description: str) -> argparse.Argument
     return parser
 
 
+def add_option(
+    parser: argparse.ArgumentParser, usage: str, kind: Callable[[str], Any], default: Any, what: str
+) -> None:
+    """``usage`` is like ``--games N``. The help ends with the default."""
+    flag, metavar = usage.split()
+    text = f"{what} (default: %(default)s)"
+    parser.add_argument(flag, type=kind, default=default, metavar=metavar, help=text)
+
+
 def parse_with_settings(parser: argparse.ArgumentParser, argv: list[str]) -> argparse.Namespace:
     """Adds ``names``, the words before ``with``, and ``assignments``, the words after it."""
     parser.add_argument("words", nargs="*", help=argparse.SUPPRESS)

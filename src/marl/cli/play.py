@@ -4,12 +4,14 @@ import argparse
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import BinaryIO
 
 from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
-from marl.cli.flags import make_parser, parse_with_settings, take_setting, within
+from marl.cli.flags import add_option, make_parser, parse_with_settings, take_setting, within
+from marl.config import resolve_env
 from marl.core.errors import ConfigError
 from marl.core.paths import shown, writing
 from marl.deploy.client import RemotePlayer, read_token
@@ -52,46 +54,17 @@ def _parse(argv: list[str]) -> argparse.Namespace:
         "a checkpoint's folder, 'random' or module:function. With no environment named, the "
         "first checkpoint's is played.",
     )
-    add, default = parser.add_argument, " (default: %(default)s)"
-    count, attempts = within(int, 1, 10**9), within(int, 0, 1000)
-    add("--games", type=count, default=1, metavar="N", help="how many to play" + default)
-    add(
-        "--output",
-        type=Path,
-        default=Path("games.jsonl"),
-        metavar="FILE",
-        help="gains a JSON line per game" + default,
-    )
-    add("--seed", type=within(int, 0, 2**32 - 1), help="(default: the checkpoint's, or 0)")
-    add(
-        "--max-moves",
-        type=count,
-        default=Limits.max_moves,
-        metavar="N",
-        help="end a game after this many steps" + default,
-    )
-    add(
-        "--timeout",
-        type=within(float, 0.001, 86_400),
-        default=10.0,
-        metavar="SECONDS",
-        help="for each of a server's replies" + default,
-    )
-    add(
-        "--reconnects",
-        type=attempts,
-        default=Limits.reconnects,
-        metavar="N",
-        help="further attempts at a move that got no reply" + default,
-    )
-    add(
-        "--retries",
-        type=attempts,
-        default=Limits.retries,
-        metavar="N",
-        help="further attempts after an illegal move" + default,
-    )
-    add(
+    add = partial(add_option, parser)
+    count, tries = within(int, 1, 10**9), within(int, 0, 1000)
+    seed, seconds = within(int, 0, 2**32 - 1), within(float, 0.001, 86_400)
+    add("--games N", count, 1, "how many to play")
+    add("--output FILE", Path, Path("games.jsonl"), "gains a JSON line per game")
+    parser.add_argument("--seed", type=seed, help="(default: the checkpoint's, or 0)")
+    add("--max-moves N", count, Limits.max_moves, "end a game after this many steps")
+    add("--timeout SECONDS", seconds, 10.0, "for each of a server's replies")
+    add("--reconnects N", tries, Limits.reconnects, "further attempts at a move that got no reply")
+    add("--retries N", tries, Limits.retries, "further attempts after an illegal move")
+    parser.add_argument(
         "--token-file",
         nargs=2,
         action="append",
@@ -133,7 +106,7 @@ def _stage(flags: argparse.Namespace, trained: list[Checkpoint]) -> Stage:
         return Stage.of(trained[0], flags.assignments)
     if not flags.assignments:
         raise ConfigError("Say what to play: add 'with env=NAME' or 'with checkpoint_path=PATH'.")
-    return Stage.named(flags.assignments)
+    return Stage(resolve_env(flags.assignments))
 
 
 def _seated(endpoints: list[str], seats: Sequence[str]) -> list[str]:

@@ -5,6 +5,7 @@ import re
 from pathlib import Path
 
 from marl.cli import browsing
+from marl.cli.flags import add_option
 from marl.core.errors import MarlError
 from marl.core.optional import require
 from marl.results.figure import FORMATS, Plot, render, style
@@ -24,14 +25,9 @@ def main(argv: list[str]) -> int:
         metavar="N",
         help="average over N points, an odd number",
     )
-    parser.add_argument(
-        "--size",
-        type=_inches,
-        default=Plot.panel_inches,
-        metavar="WxH",
-        help="of one panel, in inches (default: {}x{})".format(*Plot.panel_inches),
-    )
-    parser.add_argument("--dpi", type=_dpi, default=200, help="of a PNG (default: %(default)s)")
+    size = "{}x{}".format(*Plot.panel_inches)
+    add_option(parser, "--size WxH", _inches, size, "of one panel, in inches")
+    add_option(parser, "--dpi DPI", _dpi, 200, "of a PNG")
     flags = parser.parse_intermixed_args(argv)
 
     require("matplotlib", "results")  # before reading the runs, which may take long

@@ -3,18 +3,18 @@
 import argparse
 from functools import partial
 
+from marl.cli.flags import plain_parser
 from marl.config import resolve_env
 from marl.envs.factory import make_env
 from marl.unity import player
 
 
 def main(argv: list[str]) -> int:
-    parser = argparse.ArgumentParser(
-        prog="marl unity-player",
-        usage="%(prog)s with env=NAME [env_args.KEY=VALUE ...] [options]",
-        description="Play Unity's side of the ML-Agents protocol, hosting an environment. "
+    parser = plain_parser(
+        "unity-player",
+        "Play Unity's side of the ML-Agents protocol, hosting an environment. "
         "The trainer chooses the seed and the number of areas.",
-        allow_abbrev=False,
+        "with env=NAME [env_args.KEY=VALUE ...]",
     )
     parser.add_argument("assignments", nargs="*", help=argparse.SUPPRESS)
     player.add_flags(parser)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from marl.checkpoints.checkpoint import MANIFEST, find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli.flags import make_parser, parse_with_settings, within
 from marl.core.errors import EnvError
 from marl.core.paths import shown
@@ -19,9 +19,7 @@ from marl.viewing.window import NoDisplayError, Window
 
 def main(argv: list[str]) -> int:
     flags = _parse(argv)
-    folder = Path(flags.names[0]).expanduser().absolute()
-    checkpoint = find_checkpoint(folder, flags.load_step)
-    run_folder = folder.parent if (folder / MANIFEST).exists() else folder
+    checkpoint = find_checkpoint(Path(flags.names[0]).expanduser().absolute(), flags.load_step)
     stage = stage_for_watching(checkpoint, flags.assignments)
     if flags.output and draws_itself(stage):
         raise EnvError("A Unity scene sends no pictures: it draws itself. Leave out --output.")
@@ -43,15 +41,13 @@ def main(argv: list[str]) -> int:
         n_episodes = flags.episodes or (1 if recording else None)
         for number in range(n_episodes) if n_episodes else count():
             if flags.follow:
-                showing.follow(lambda: find_checkpoint(run_folder, flags.load_step))
+                showing.follow(lambda: find_checkpoint(checkpoint.path.parent, flags.load_step))
+            t_env = showing.checkpoint.t_env
             if window:
-                window.caption = f"marl: {stage.task}, step {showing.checkpoint.t_env:,}"
-            played = showing.episode(show)
-            print(
-                f"Episode {number}: return {played.common_return:.6g} in {played.length} steps "
-                f"(checkpoint {played.t_env})",
-                flush=True,
-            )
+                window.caption = f"marl: {stage.task}, step {t_env:,}"
+            total, length = showing.episode(show)
+            outcome = f"return {total:.6g} in {length} steps"
+            print(f"Episode {number}: {outcome} (checkpoint {t_env})", flush=True)
     if recording:
         print(f"Wrote {recording.n_frames} frames to {recording.path}")
     return 0

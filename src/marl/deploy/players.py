@@ -1,7 +1,7 @@
 """The players that run in this process: a checkpoint, a user's function, and chance."""
 
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,19 +38,7 @@ class TrainedPlayer:
         from marl.checkpoints.policy import act_once
         from marl.controllers.base import Situation
 
-        memory = self._blank
-        if turn.memory is not None:
-            if not isinstance(turn.memory, dict) or set(turn.memory) != set(memory):
-                raise InputError("'memory' must be null, or that of this policy's last reply.")
-            refuse_text({f"memory.{name}": value for name, value in turn.memory.items()})
-            memory = {
-                name: blank.new_tensor(
-                    shaped(
-                        turn.memory[name], f"memory.{name}", blank.shape[1:], blank.numpy().dtype
-                    )
-                )[None]
-                for name, blank in memory.items()
-            }
+        memory = self._blank if turn.memory is None else self._recalled(turn.memory)
         situation = Situation("test", self.checkpoint.t_env, np.random.default_rng(turn.seed))
         try:
             actions, memory = act_once(self._controller, turn.view(), memory, situation)
@@ -62,6 +50,16 @@ class TrainedPlayer:
         if not all(np.isfinite(array).all() for array in (actions.continuous, *kept.values())):
             raise InputError("The inputs are so large that the network's outputs are not finite.")
         return {**actions._asdict(), "memory": kept}
+
+    def _recalled(self, given: Any) -> dict[str, Any]:
+        if not isinstance(given, dict) or set(given) != set(self._blank):
+            raise InputError("'memory' must be null, or that of this policy's last reply.")
+        refuse_text({f"memory.{name}": value for name, value in given.items()})
+        memory = {}
+        for name, blank in self._blank.items():
+            array = shaped(given[name], f"memory.{name}", blank.shape[1:], blank.numpy().dtype)
+            memory[name] = blank.new_tensor(array)[None]
+        return memory
 
 
 def local_player(name: str, load_step: int | Literal["best"] = 0) -> Player:

@@ -51,23 +51,17 @@ class Forfeit(Exception):
         self.reason = reason
 
 
+@dataclass(frozen=True)
 class Referee:
-    """``endpoints`` names each seat's player among ``players``."""
-
-    def __init__(
-        self,
-        game: Game,
-        stage: Stage,
-        endpoints: Sequence[str],
-        players: Mapping[str, Player],
-        limits: Limits,
-    ) -> None:
-        self._game, self._stage, self._limits = game, stage, limits
-        self._endpoints, self._players = endpoints, players
+    game: Game
+    stage: Stage
+    endpoints: Sequence[str]  # each seat's player, by its name among ``players``
+    players: Mapping[str, Player]
+    limits: Limits
 
     def play(self, number: int, write: Callable[[Record], None]) -> None:
         """One game. Once it has begun, ``write`` gets its record however it ends."""
-        game, moves = self._game, list[Record]()
+        game, moves = self.game, list[Record]()
         game.start(number)
         started = _now()
         ending: Record = {"reason": Reason.ENVIRONMENT_ERROR, "detail": None, "at_fault": []}
@@ -86,9 +80,9 @@ class Referee:
             write(
                 {
                     "game": number,
-                    "env": self._stage.task,
-                    "seed": self._stage.seed,
-                    "endpoints": dict(zip(game.seats, self._endpoints, strict=True)),
+                    "env": self.stage.task,
+                    "seed": self.stage.seed,
+                    "endpoints": dict(zip(game.seats, self.endpoints, strict=True)),
                     "started": started,
                     "ended": _now(),
                     **ending,
@@ -98,23 +92,22 @@ class Referee:
             )
 
     def _play_out(self, number: int, moves: list[Record]) -> None:
-        game = self._game
-        rng = generator(self._stage.seed, Stream.TEST_ACTIONS, self._stage.t_env, number)
-        sides = game.sides(self._endpoints)
+        game = self.game
+        rng = generator(self.stage.seed, Stream.TEST_ACTIONS, self.stage.t_env, number)
+        sides = game.sides(self.endpoints)
         memories: list[Any] = [None] * len(sides)
-        for step in range(self._limits.max_moves):
+        for step in range(self.limits.max_moves):
             if game.over:
                 return
             chosen = []
             for index, side in enumerate(sides):
                 if (view := game.view(side)) is None:
                     continue
-                turn = Turn.of(
-                    view, game.spec, memory=memories[index], seed=int(rng.integers(2**31))
-                )
+                seed = int(rng.integers(2**31))
+                turn = Turn.of(view, game.spec, memory=memories[index], seed=seed)
                 acting = side if len(side) == 1 else turn.acts.nonzero()[0]
                 moves.append(_blank_move(step, [game.seats[seat] for seat in acting]))
-                player = self._players[self._endpoints[side[0]]]
+                player = self.players[self.endpoints[side[0]]]
                 actions, memories[index] = self._legal_move(player, turn, moves[-1])
                 chosen.append((side, actions))
             game.step(chosen)
@@ -132,13 +125,13 @@ class Referee:
             else:
                 own = {name: part[turn.acts].tolist() for name, part in actions._asdict().items()}
                 if (why := _breach(actions, turn)) is None:
-                    move.update(own, **self._game.remarks(actions))
+                    move.update(own, **self.game.remarks(actions))
                     return actions, memory
                 rejected.append({**own, "why": why})
                 if own in earlier:
                     raise Forfeit(Reason.REPEATED_REJECTED_MOVE, why)
                 earlier.append(own)
-            if len(rejected) > self._limits.retries:
+            if len(rejected) > self.limits.retries:
                 raise Forfeit(Reason.RETRIES_EXHAUSTED, rejected[-1]["why"])
 
     def _ask(self, player: Player, turn: Turn, move: Record) -> Reply:
@@ -148,7 +141,7 @@ class Referee:
                 return player(turn)
             except CommunicationError as error:
                 move["errors"].append(str(error))
-                if error.final or len(move["errors"]) > self._limits.reconnects:
+                if error.final or len(move["errors"]) > self.limits.reconnects:
                     raise Forfeit(Reason.COMMUNICATION_ERROR, str(error)) from error
             except Exception as error:
                 logger.exception("The policy failed.")

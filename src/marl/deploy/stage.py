@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any
 
 from marl.checkpoints.checkpoint import Checkpoint
-from marl.config import resolve_env
 from marl.config.resolve import resolve_layer
 from marl.config.sources import COMMAND_LINE, Entry, from_assignments
 from marl.core.curriculum import Curriculum
@@ -28,11 +27,6 @@ class Stage:
     t_env: int = 0
     parameters: dict[str, float] = field(default_factory=dict)
     rewards: RewardSettings = field(default_factory=RewardSettings)
-
-    @staticmethod
-    def named(assignments: Sequence[str]) -> "Stage":
-        """From ``env=`` and ``env_args.*`` alone."""
-        return Stage(resolve_env(assignments))
 
     @staticmethod
     def of(checkpoint: Checkpoint, assignments: Sequence[str] = ()) -> "Stage":

@@ -3,7 +3,6 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 
 import numpy as np
 
@@ -40,15 +39,6 @@ def draws_itself(stage: Stage) -> bool:
     return isinstance(stage.env.settings, UnitySettings)
 
 
-@dataclass(frozen=True)
-class Watched:
-    """An episode that has been shown to its end."""
-
-    t_env: int  # of the checkpoint that played
-    length: int
-    common_return: float
-
-
 class Showing:
     """Plays every slot of ``env``, and follows slot 0."""
 
@@ -61,7 +51,8 @@ class Showing:
         self._opening = self._camera.take(self._rows).frames
         self.has_pictures = bool(self._opening)
 
-    def episode(self, show: Callable[[np.ndarray], None]) -> Watched:
+    def episode(self, show: Callable[[np.ndarray], None]) -> tuple[float, int]:
+        """Shows one to its end. Returns its common return and its length."""
         situation = Situation("test", self.checkpoint.t_env, self._rng)
         length, total = 0, 0.0
         while self._opening:
@@ -77,7 +68,7 @@ class Showing:
             for frame in shots.frames:
                 show(frame)
             if shots.ended:
-                return Watched(self.checkpoint.t_env, length, float(total))
+                return float(total), length
 
     def follow(self, find: Callable[[], Checkpoint]) -> None:
         """Take up what ``find`` gives, if that is new. Call it between episodes."""

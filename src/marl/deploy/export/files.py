@@ -89,14 +89,12 @@ class _UnflattenByReshape(TorchFunctionMode):
 @torch.no_grad()
 def _agrees(traced: Any, model: UnityModel) -> bool:
     """A trace records one run. This tries it on other numbers, and on more agents."""
-    rng = np.random.default_rng(0)
+    reference, rng = require("onnx.reference", "export"), np.random.default_rng(0)
     inputs = {n: rng.random((3, *shape), np.float32) for n, shape in model.input_shapes.items()}
     expected = model(*map(torch.from_numpy, inputs.values()))
     try:
         with np.errstate(all="ignore"):
-            outputs = (
-                require("onnx.reference", "export").ReferenceEvaluator(traced).run(None, inputs)
-            )
+            outputs = reference.ReferenceEvaluator(traced).run(None, inputs)
     except (ValueError, TypeError, IndexError):  # sizes that don't fit
         return False
     return all(

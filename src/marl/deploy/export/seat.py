@@ -92,9 +92,8 @@ class Seat(nn.Module):
         """Whether this seat's network gives, alone, what it gives among arbitrary teammates."""
         rng, view = np.random.default_rng(0), {}
         for name, (shape, dtype) in self.spec.view_layout().items():
-            view[name] = (
-                (0.5 + 0.5 * rng.random((4, *shape))) * (255 if dtype == "uint8" else 1)
-            ).astype(dtype)
+            highest = 255 if dtype == "uint8" else 1
+            view[name] = ((0.5 + 0.5 * rng.random((4, *shape))) * highest).astype(dtype)
         memory = team.initial_state(4)
         memory["hidden"] = torch.from_numpy(rng.random(memory["hidden"].shape, np.float32))
         together = team.step(view, memory).outputs[:, 0, self.number]

@@ -103,12 +103,8 @@ class UnityModel(nn.Module):
         if any(missing):
             x = pad(x, [n for after in reversed(missing) for n in (0, after)])
         if self._n_kinds > 1 and sensor.name == "obs":
-            x = (
-                x
-                + (
-                    torch.arange(sensor.shape[0]) == sensor.shape[0] - self._n_kinds + self._kind
-                ).float()
-            )
+            flag = sensor.shape[0] - self._n_kinds + self._kind
+            x = x + (torch.arange(sensor.shape[0]) == flag).float()
         return x * 255 if sensor.dtype == "uint8" else x  # the game's pixels span 0 to 1
 
     def _available(self, masks: Tensor | None, zero: Tensor) -> Tensor:
