@@ -56,8 +56,8 @@ def test_the_tightest_limit_holds(monkeypatch, quota, slurm, cores):
     ],
 )
 def test_the_cores_of_a_trial(values, cores, n_workers):
-    share = share_of({"n_threads": 1} | values, offered=4)
-    assert (share.cores, share.values.get("n_workers")) == (cores, n_workers)
+    busy, fitted = share_of({"n_threads": 1} | values, offered=4)
+    assert (busy, fitted.get("n_workers")) == (cores, n_workers)
 
 
 def test_gpus_keep_the_names_they_were_given_by(monkeypatch):

@@ -41,7 +41,8 @@ class RayPool(Pool):
         cores = min(cores, max([1, *map(int, self._on_each_machine("CPU"))]))
         gpus = sum(self._on_each_machine("GPU")) if trial.values["use_cuda"] else 0
         sized = self._attend.options(num_cpus=cores, num_gpus=gpu_share(gpus, at_once))
-        self._submit(_Task(trial, partial(sized.remote, launch)))
+        submit = partial(sized.remote, launch)
+        self._tasks[submit()] = _Task(trial, submit)
 
     def ended(self) -> dict[Trial, Ending]:
         endings: dict[Trial, Ending] = {}
@@ -54,7 +55,7 @@ class RayPool(Pool):
                     logging.getLogger(__name__).warning(
                         "The machine of %s has left. It resumes on another.", task.trial
                     )
-                    self._submit(task._replace(moves=task.moves + 1))
+                    self._tasks[task.submit()] = task._replace(moves=task.moves + 1)
                 else:
                     endings[task.trial] = f"Ray could not run it: {getattr(error, 'cause', error)}"
         return endings
@@ -63,9 +64,6 @@ class RayPool(Pool):
         for result in self._tasks:
             self._ray.cancel(result)  # raises KeyboardInterrupt in it
         self._wait(process.ECHO_SECONDS + process.SAVE_SECONDS)
-
-    def _submit(self, task: _Task) -> None:
-        self._tasks[task.submit()] = task
 
     def _wait(self, seconds: float) -> list[Any]:
         tasks = list(self._tasks)

@@ -2,26 +2,20 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 
-@dataclass(frozen=True)
-class Share:
-    """A trial's cores, and its configuration fitted to them."""
+def share_of(values: Mapping[str, Any], offered: int) -> tuple[int, dict[str, Any]]:
+    """The cores that a trial's settings keep busy, and those settings fitted to them.
 
-    cores: int
-    values: dict[str, Any]
-
-
-def share_of(values: Mapping[str, Any], offered: int) -> Share:
-    """What its settings keep busy. Workers that default to one per core get ``offered``."""
+    Workers that default to one per core get ``offered``.
+    """
     fitted = dict(values)
     if "n_workers" in values:
         fitted["n_workers"] = min(values["n_workers"] or offered, values.get("batch_size_run", 1))
     # The learner waits while workers step, but trains while actors play.
     actors = 0 if values.get("ray_address") else values.get("n_actors") or 0
-    return Share(max(values["n_threads"], fitted.get("n_workers", 1)) + actors, fitted)
+    return max(values["n_threads"], fitted.get("n_workers", 1)) + actors, fitted
 
 
 def visible_gpus() -> list[str]:

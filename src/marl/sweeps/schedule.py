@@ -42,8 +42,8 @@ class Schedule:
         total = self._pool.cores()
         for trial in list(self.waiting):
             n_left = len(self.waiting) + len(self.running)
-            share = share_of(trial.values, self._cores_per_trial or max(total // n_left, 1))
-            cores = max(share.cores, self._cores_per_trial or 1)
+            busy, values = share_of(trial.values, self._cores_per_trial or max(total // n_left, 1))
+            cores = max(busy, self._cores_per_trial or 1)
             if self.running and cores + sum(self.running.values()) > total:
                 return
             if trial.folder.is_running():
@@ -57,18 +57,15 @@ class Schedule:
                 continue
             saved = trial.folder.checkpoints()
             trial.folder.write_settings(
-                {k: v for k, v in share.values.items() if k not in trial.undecided}
+                {k: v for k, v in values.items() if k not in trial.undecided}
             )
             launch = Launch(trial.folder, trial.values["n_threads"], Path.cwd())
             self._pool.start(trial, launch, cores, min(n_left, max(total // cores, 1)))
             self.running[trial] = cores
-            news = (
-                f"Resuming {trial} at step {int(saved[-1].name):,}"
-                if saved
-                else f"Starting {trial}"
-            )
+            verb = "Resuming" if saved else "Starting"
+            at = f" at step {int(saved[-1].name):,}" if saved else ""
             alone = f", alone: it wants {cores} cores of {total}" if cores > total else ""
-            self._progress.say(f"{news}{alone}.")
+            self._progress.say(f"{verb} {trial}{at}{alone}.")
 
     def _record(self, trial: Trial, ending: Ending) -> None:
         # The status too: a shared file system may be slow to show another machine's writes.

@@ -25,7 +25,7 @@ class Search:
     fixed: Layer = field(default_factory=dict)
     cases: list[Layer] = field(default_factory=list)
     grid: Layer = field(default_factory=dict)  # each value is a list
-    random: Layer = field(default_factory=dict)  # each value has draw()
+    random: Layer = field(default_factory=dict)  # each value is a Draw
     samples: int | None = None
     seeds: int | None = None
 
@@ -76,8 +76,9 @@ class Search:
         ]
         for sample, chosen in product(samples, product(self.cases or [{}], *axes)):
             # A stream for each key and sample: adding either leaves the other draws as they were.
+            # Only random() is promised to give the same numbers in every version of Python.
             draws = [
-                from_values({key: entry.value.draw(Random(f"{key} {sample}"))}, entry.origin)
+                from_values({key: entry.value(Random(f"{key} {sample}").random())}, entry.origin)
                 for key, entry in self.random.items()
             ]
             yield merge(*chosen, *draws)

@@ -2,8 +2,8 @@
 
 import math
 import re
-from dataclasses import dataclass
-from random import Random
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from marl.config.coerce import coerce
@@ -14,32 +14,19 @@ DISTRIBUTIONS = ("uniform", "loguniform", "integer")
 DIGITS = 4  # of a drawn number, so that it can be read in a legend and typed again
 _CALL = re.compile(r"(\w+)\s*\((.*)\)")
 
-
-@dataclass(frozen=True)
-class Distribution:
-    name: str
-    low: float
-    high: float
-
-    def draw(self, rng: Random) -> float:
-        # Only random() is promised to give the same numbers in every version of Python.
-        low, high, share = self.low, self.high, rng.random()
-        if self.name == "integer":
-            return low + int(share * (high - low + 1))
-        if self.name == "uniform":
-            value, scale = low + share * (high - low), high - low
-        else:
-            value = math.exp(math.log(low) + share * (math.log(high) - math.log(low)))
-            scale = min(value, high - low)
-        return min(max(round(value, DIGITS - 1 - math.floor(math.log10(scale))), low), high)
+Draw = Callable[[float], Any]
+"""Turns a uniform random number from [0, 1) into a value."""
 
 
-@dataclass(frozen=True)
-class Choice:
-    options: list[Any]
-
-    def draw(self, rng: Random) -> Any:
-        return self.options[int(rng.random() * len(self.options))]
+def _between(name: str, low: float, high: float, share: float) -> float:
+    if name == "integer":
+        return low + int(share * (high - low + 1))
+    if name == "uniform":
+        value, scale = low + share * (high - low), high - low
+    else:
+        value = math.exp(math.log(low) + share * (math.log(high) - math.log(low)))
+        scale = min(value, high - low)
+    return min(max(round(value, DIGITS - 1 - math.floor(math.log10(scale))), low), high)
 
 
 def listed(value: Any) -> list[Any]:
@@ -58,14 +45,14 @@ def listed(value: Any) -> list[Any]:
     return options
 
 
-def drawn(value: Any) -> Distribution | Choice:
+def drawn(value: Any) -> Draw:
     """From ``name(low, high)`` or a list; or ValueError."""
     call = _CALL.fullmatch(value) if isinstance(value, str) else None
     if not call:
         options = listed(value)
         if len(options) == 1 and not isinstance(value, list):
             raise ValueError("expected a list, or a distribution such as loguniform(1e-4, 1e-2).")
-        return Choice(options)
+        return lambda share: options[int(share * len(options))]
     name, bounds = call[1].lower(), call[2].split(",")
     if name not in DISTRIBUTIONS:
         raise ValueError(
@@ -78,4 +65,4 @@ def drawn(value: Any) -> Distribution | Choice:
         raise ValueError(f"the lowest value comes first, and {low:g} is not below {high:g}.")
     if name == "loguniform" and low <= 0:
         raise ValueError("loguniform takes numbers above 0.")
-    return Distribution(name, low, high)
+    return partial(_between, name, low, high)
