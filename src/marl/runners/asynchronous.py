@@ -91,8 +91,7 @@ class AsyncRunner(Runner):
         if self._tester.exclusive:
             problem = "actors need environments of their own, and this one can run only once."
             raise SettingError("runner", f"{problem} Use runner=episode.")
-        seats = [self._seat(index) for index in range(self.settings.n_actors)]
-        self.start(seats)
+        self.start([self._seat(index) for index in range(self.settings.n_actors)])
 
     def start(self, seats: list[Seat]) -> None:
         self._opened.callback(self._crew.close)

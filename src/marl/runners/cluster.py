@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from types import ModuleType
 from typing import Any
 from unittest.mock import patch
@@ -63,13 +63,11 @@ def _is_raylet(process: psutil.Process) -> bool:
 @contextmanager
 def private_start() -> Iterator[None]:
     """Have a new cluster listen on loopback alone, and call nobody."""
-    with ExitStack() as changed:
-        variables = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-        changed.enter_context(patch.dict(os.environ, variables))
-        changed.enter_context(patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False))
+    with (
+        patch.dict(os.environ, RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
         # With statistics and the dashboard off, Ray still starts the dashboard's process, which
         # then does nothing but ask the clouds' metadata addresses where it is. No option stops it.
-        changed.enter_context(
-            patch("ray._private.services.start_api_server", return_value=("", None))
-        )
+        patch("ray._private.services.start_api_server", return_value=("", None)),
+    ):
         yield

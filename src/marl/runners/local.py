@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Mapping
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from marl.controllers.base import Controller, Situation
 from marl.core import holdings
@@ -106,11 +106,7 @@ class LocalRunner(Runner):
             self._training.start(self._seeds)
         collected = Collected()
         for _ in range(MAX_CALLS_PER_ROUND):
-            now = t_env + collected.steps
-            situation = Situation("random" if demand.random else "train", now, self._rng)
-            self._training.step(situation, collected)
-            if demand.fragment:
-                self._training.cut(collected, demand.fragment)
+            self._training.pursue(demand, t_env, self._rng, collected)
             if collected.meets(demand):
                 if demand.cut:
                     self._training.cut(collected)
@@ -151,16 +147,13 @@ class LocalRunner(Runner):
     def _open(self, testing: bool) -> Supervised:
         run = self.context
         stream = Stream.TEST_ENV if testing else Stream.TRAIN_ENV
-        context = EnvContext(
-            n_copies=self.settings.batch_size_run,
-            seed=derive_seed(run.seed, stream, run.t_env),
-            log_dir=run.log_dir and run.log_dir / ("test" if testing else "train"),
-            load_policy=run.load_policy,
-        )
+        first_seed = derive_seed(run.seed, stream, run.t_env)
+        logs = run.log_dir and run.log_dir / ("test" if testing else "train")
+        n_copies = self.settings.batch_size_run
 
         def make(life: int) -> Environment:
-            seed = derive_seed(context.seed, life) if life else context.seed
-            return self.make_env(replace(context, seed=seed))
+            seed = derive_seed(first_seed, life) if life else first_seed
+            return self.make_env(EnvContext(n_copies, seed, logs, run.load_policy))
 
         supervisor = Supervisor(self.settings.supervision, self.default_restarts)
         return self._opened.enter_context(Supervised(make, supervisor, self._seeds))

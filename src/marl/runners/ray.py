@@ -46,14 +46,8 @@ class RayRunner(AsyncRunner):
         super().start(seats)
 
     def launch(self, name: str, make: Callable[[], Host]) -> Transport:
-        return OnRay(
-            self._ray,
-            self._relay.remote(),
-            name,
-            make,
-            self.settings.actor_timeout,
-            self._crew.closing,
-        )
+        timeout = self.settings.actor_timeout
+        return OnRay(self._ray, self._relay.remote(), name, make, timeout, self._crew.closing)
 
 
 class OnRay:

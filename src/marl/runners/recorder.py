@@ -126,10 +126,8 @@ class Recorder:
         for name, array in self._data.items():
             self._data[name] = np.pad(array, [(0, by * (i == axis)) for i in range(array.ndim)])
         if axis == 0:
-            self._last_row, self._whole = (
-                np.pad(self._last_row, (0, by)),
-                np.pad(self._whole, (0, by)),
-            )
+            self._last_row = np.pad(self._last_row, (0, by))
+            self._whole = np.pad(self._whole, (0, by))
 
     def _hand_over(
         self, slots: np.ndarray, terminated: np.ndarray | bool, truncated: np.ndarray | bool

@@ -7,7 +7,7 @@ import numpy as np
 
 from marl.controllers.actor import Actor
 from marl.controllers.base import Controller, Situation
-from marl.core.collection import Collected
+from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.rewards import RewardSettings
 from marl.core.scheme import team_layout
@@ -61,6 +61,12 @@ class Rollout:
         for episode, summary in self._take(self.env.step(decision.actions)):
             into.episodes.append(episode)
             into.summaries.append(summary)
+
+    def pursue(self, demand: Demand, began: int, rng: np.random.Generator, into: Collected) -> None:
+        """One step towards ``demand``, in a round that began at step ``began``."""
+        self.step(Situation("random" if demand.random else "train", began + into.steps, rng), into)
+        if demand.fragment:
+            self.cut(into, demand.fragment)
 
     def cut(self, into: Collected, at_least: int = 1) -> None:
         """Hand over the open episodes' steps as fragments, where there are ``at_least`` so many."""

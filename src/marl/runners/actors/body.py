@@ -9,7 +9,6 @@ from typing import Any
 
 import torch
 
-from marl.controllers.base import Situation
 from marl.core import holdings
 from marl.core.attributes import of_controller
 from marl.core.backend import accelerate
@@ -91,11 +90,7 @@ class ActorBody:
         if wanted.cut:
             self._rollout.cut(collected)
         while not (wanted.cut or collected.meets(wanted)):
-            now = t_env + collected.steps
-            mode: Any = "random" if wanted.random else "train"
-            self._rollout.step(Situation(mode, now, self._rng), collected)
-            if wanted.fragment:
-                self._rollout.cut(collected, wanted.fragment)
+            self._rollout.pursue(wanted, t_env, self._rng, collected)
             if time.monotonic() - began > REPORT_SECONDS:
                 break
         for episode in collected.episodes:  # numbered apart from the other actors' slots
