@@ -18,14 +18,8 @@ Settings = Mapping[str, Any]
 BOOKKEEPING = (
     *("seed", "env_args.seed", "repeat_id", "name", "hypergroup"),
     *("checkpoint_path", "load_step", "evaluate", "local_results_path"),
-    *(
-        "save_model",
-        "save_model_interval",
-        "save_buffer",
-        "keep_checkpoints",
-        "save_replay",
-        "render",
-    ),
+    *("save_model", "save_model_interval", "save_buffer", "keep_checkpoints"),
+    *("save_replay", "render"),
     *("test_interval", "log_interval", "runner_log_interval", "learner_log_interval"),
     *("test_share", "test_give_up", "test_at_start", "scene_defaults", "longest_episode"),
     *("use_tensorboard", "use_wandb", "wandb_*", "use_cuda", "buffer_cpu_only", "n_threads"),

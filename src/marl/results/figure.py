@@ -90,9 +90,8 @@ class Plot:
         n_columns = 2 if len(panels) == 4 else min(len(panels), 3 if len(panels) < 10 else 4)
         n_rows = -(-len(panels) // n_columns)
         width, height = self.panel_inches[0] * n_columns, self.panel_inches[1] * n_rows
-        figure = require("matplotlib.figure", "results").Figure(
-            (width, height), layout="constrained"
-        )
+        figures = require("matplotlib.figure", "results")
+        figure = figures.Figure((width, height), layout="constrained")
         handles = {}
         for index, (task, groups) in enumerate(panels.items()):
             axes = figure.add_subplot(n_rows, n_columns, index + 1)
@@ -100,7 +99,7 @@ class Plot:
             for group in groups:
                 look = methods.index(group.method)
                 handles[group.method] = _draw_band(axes, bands[group], scale, look)
-        self._add_legend(figure, bands, handles)
+        _add_legend(figure, bands, handles)
         return figure
 
     def _label(self, axes: Any, task: str, last_x: float) -> float:
@@ -110,30 +109,28 @@ class Plot:
         axes.set_ylabel(printable(title(self.metric)))
         if self.axis == "steps":
             axes.set_xlabel("Environment steps")
-            axes.xaxis.set_major_formatter(
-                require("matplotlib.ticker", "results").EngFormatter(sep="")
-            )
+            ticker = require("matplotlib.ticker", "results")
+            axes.xaxis.set_major_formatter(ticker.EngFormatter(sep=""))
             axes.locator_params(axis="x", nbins=6, steps=[1, 2, 2.5, 5, 10])
             return 1.0
         unit, seconds = ("h", 3600) if last_x > 7200 else ("min", 60) if last_x > 180 else ("s", 1)
         axes.set_xlabel(f"Wall-clock time ({unit})")
         return seconds
 
-    def _add_legend(
-        self, figure: Any, bands: Mapping[Group, Band], handles: dict[str, Any]
-    ) -> None:
-        """Below the panels. The figure grows to hold it."""
-        width, height = figure.get_size_inches()
-        labels = []
-        for method in handles:
-            counts = sorted({b.n_seeds for g, b in bands.items() if g.method == method})
-            seeds = f"{counts[0]}–{counts[-1]}" if counts[1:] else f"{counts[0]}"
-            labels.append(_wrapped(f"{printable(method)}, n={seeds}", round(width * 12)))
-        n_columns = max(1, int(width / (0.6 + 0.075 * max(map(cell_len, labels)))))
-        legend = figure.legend(
-            handles.values(), labels, loc="outside lower center", ncols=n_columns, frameon=False
-        )
-        figure.set_figheight(height + legend.get_window_extent().height / figure.dpi)
+
+def _add_legend(figure: Any, bands: Mapping[Group, Band], handles: dict[str, Any]) -> None:
+    """Below the panels. The figure grows to hold it."""
+    width, height = figure.get_size_inches()
+    labels = []
+    for method in handles:
+        counts = sorted({b.n_seeds for g, b in bands.items() if g.method == method})
+        seeds = f"{counts[0]}–{counts[-1]}" if counts[1:] else f"{counts[0]}"
+        labels.append(_wrapped(f"{printable(method)}, n={seeds}", round(width * 12)))
+    n_columns = max(1, int(width / (0.6 + 0.075 * max(map(cell_len, labels)))))
+    legend = figure.legend(
+        handles.values(), labels, loc="outside lower center", ncols=n_columns, frameon=False
+    )
+    figure.set_figheight(height + legend.get_window_extent().height / figure.dpi)
 
 
 def _wrapped(words: str, letters: int) -> str:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -45,9 +45,8 @@ class Trial:
     def settings(self, ignore: Sequence[str]) -> dict[str, Any]:
         """All that must be equal for two trials to be seeds of one group."""
         first = significant(self.parts[0], ignore)
-        settings = significant(self.last, ignore) | {
-            k: first[k] for k in _STARTING_KEYS if k in first
-        }
+        settings = significant(self.last, ignore)
+        settings |= {key: first[key] for key in _STARTING_KEYS if key in first}
         if _SPELLED_OUT_ON_RESUME not in self.parts[0].settings:
             settings.pop(_SPELLED_OUT_ON_RESUME, None)
         if "code" not in self.parts[0].own_meta:  # likewise the fingerprints of its own classes
@@ -57,9 +56,8 @@ class Trial:
             settings["before_resume"] = self.changed_on_resume
         return settings
 
-    def curves(self, names: Iterable[str] | None = None) -> dict[str, list[Point]]:
+    def curves(self, names: Sequence[str] | None = None) -> dict[str, list[Point]]:
         """Each part counts up to the checkpoint that the next took up. The pause takes no time."""
-        names = None if names is None else list(names)
         joined = self.parts[0].curves(names)
         for part in self.parts[1:]:
             later, at = part.curves(names), _resumed_step(part)

@@ -26,13 +26,7 @@ from marl.results.statistics import RESAMPLES, Estimate
 from marl.results.tables import Table
 
 MAX_POINTS = 200
-_SORTED_BY = {
-    "seed": "seed",
-    "steps": "steps",
-    "latest": "latest",
-    "best": "best",
-    "time": "seconds",
-}
+_SORTED_BY = {key: key for key in ("seed", "steps", "latest", "best")} | {"time": "seconds"}
 
 
 def render_page(
