@@ -1,5 +1,7 @@
 """The rules, on scenes that are only described."""
 
+from dataclasses import replace
+
 import pytest
 
 from marl.config.scene_defaults import KEYS, Scene, as_asked, choose
@@ -58,10 +60,30 @@ def test_whatever_the_user_sets_is_not_chosen(name):
 
 def test_later_rules_build_on_the_users_values():
     found = chosen("config=qmix window=50 batch_size=8 test_nepisode=40")
-    assert (found["updates_per_step"], found["burn_in"]) == (4 / (8 * 50), 10)
+    assert (found["updates_per_step"], found["burn_in"]) == (8 / (8 * 50), 10)
     assert found["test_interval"] == 370_000  # nine times 40 episodes of 1,024 steps
     assert chosen("config=mappo rollout_steps=5120")["n_minibatches"] == 20
     assert "updates_per_step" not in chosen("config=qmix window=null")
+
+
+def test_the_horizon_shortens_only_where_chance_finds_several_rewards_an_episode():
+    def on(rewarded, words="config=qmix"):
+        return chosen(words, scene(Sensor("obs", (400,)), rewarded=rewarded))
+
+    assert on(0.003)["gamma"] == 0.975
+    assert not any("gamma" in found for found in (on(0.001), on(0.5), on(0.003, "config=mappo")))
+    assert [on(rewarded)["success_share"] for rewarded in (0, 0.003)] == [0.5, 0.25]
+    assert on(0.003)["updates_per_step"] > 1.9 * on(0.5)["updates_per_step"]
+
+
+def test_tests_are_given_up_only_with_rare_rewards_and_no_time_limit_in_sight():
+    def on(sizes, has_limit, words=""):
+        survey = sizes.survey._replace(saw_a_time_limit=has_limit)
+        return chosen(f"config=poca {words}", replace(sizes, survey=survey))
+
+    assert on(GRID, False)["test_give_up"] == 0.2
+    for found in (on(GRID, True), on(SMALL, False), on(GRID, False, "test_interval=5000")):
+        assert "test_give_up" not in found
 
 
 def test_a_batch_that_is_counted_in_episodes_stays_so_where_they_are_short():

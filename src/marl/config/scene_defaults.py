@@ -38,6 +38,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "window": (),
     "burn_in": (),
     "updates_per_step": ("updates_per_episode",),
+    "gamma": (),
     "td_lambda": ("q_nstep",),
     "target_update_interval_or_tau": (),
     "success_share": (),
@@ -70,6 +71,15 @@ class Scene:
     @property
     def is_sparse(self) -> bool:
         return self.survey.rewarded_share < RARE_REWARD
+
+    @property
+    def rewards_an_episode(self) -> float:
+        return self.survey.rewarded_share * self.survey.episode_steps
+
+    @property
+    def is_barren(self) -> bool:
+        """Most episodes earn nothing at all."""
+        return self.is_sparse and self.rewards_an_episode < 0.25
 
     @property
     def why_not_whole(self) -> str | None:
@@ -205,7 +215,8 @@ def _replay(run: Choices, scene: Scene) -> None:
     steps = max(int(_two_digits(BUFFER_BYTES / scene.step_bytes)), run.value("batch_size"))
     run.limit("buffer_steps", steps, f"as many as fit in {BUFFER_BYTES / 1e9:g} GB")
     if scene.is_sparse:
-        run.offer("success_share", 0.25, "rewards are rare, so the steps before them are replayed")
+        share = 0.5 if scene.is_barren else 0.25
+        run.offer("success_share", share, "rewards are rare, so the steps before them are replayed")
         run.offer("prioritised_replay", True, "a new kind of success then stands out from the rest")
     if not (why := scene.why_in_steps):
         return
@@ -218,27 +229,32 @@ def _replay(run: Choices, scene: Scene) -> None:
     is_heavy = scene.step_bytes > HEAVY_STEP_BYTES
     # From single steps, a reward spreads only one step back with each replay.
     replays = (4 if is_heavy else 8) * (2 if window == 1 else 1)
+    why = f"it is {'large' if is_heavy else 'small'}"
+    if scene.is_sparse and replays < 8:
+        replays, why = 8, "rewards are rare"
     rate = _two_digits(replays / (run.value("batch_size") * window))
-    reason = f"each step is replayed {replays} times, as it is {'large' if is_heavy else 'small'}"
+    reason = f"each step is replayed {replays} times, as {why}"
     (run.limit if is_heavy else run.offer)("updates_per_step", rate, reason)
     if window > 1:
         run.offer("burn_in", min(window // 2, 10), "half a window warms the memory up")
         run.offer("td_lambda", 0.8, "a reward reaches back through a window in one update")
-        run.offer("target_update_interval_or_tau", 0.02, "updates are few, so targets keep up")
+        run.offer("target_update_interval_or_tau", 0.04, "updates are few, so targets keep up")
         run.offer("lr", 1e-3, "updates are few")
+        if scene.is_sparse and scene.rewards_an_episode >= 2:
+            run.offer("gamma", 0.975, "several rewards an episode, so the next is within reach")
+            run.offer("td_lambda", 0.5, "the next reward is within reach, but its time is luck")
 
 
 def _exploration(run: Choices, scene: Scene) -> None:
-    episodes = max(100, 4 * scene.survey.n_areas)
+    episodes = max(50, 4 * scene.survey.n_areas)
     steps, reason = int(_two_digits(episodes * scene.length)), f"about {episodes:,} episodes"
-    if scene.is_sparse and steps < 100_000:
-        steps, reason = 100_000, "rewards are rare"
     if steps > 50_000:
         run.offer("epsilon_anneal_time", steps, reason)
         run.offer("noise_anneal_time", steps, reason)
     if scene.is_sparse:
         run.offer("epsilon_finish", 0.1, "rewards are rare")
-        run.offer("exploration_hold", 4, "rewards are rare, and dithering goes nowhere")
+        hold = 8 if scene.is_barren else 4
+        run.offer("exploration_hold", hold, "rewards are rare, and dithering goes nowhere")
 
 
 def _rollouts(run: Choices, scene: Scene) -> None:
@@ -262,12 +278,12 @@ def _rollouts(run: Choices, scene: Scene) -> None:
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
         run.offer("epochs", 3, "with minibatches, fewer passes do")
-        if scene.is_sparse:
-            run.offer("td_lambda", 0.7, "a distant rare reward is mostly luck")
-            run.offer("entropy_coef", 0.003, "more would undo the policy where nothing is earned")
-        # Holding biases the gradient, so it pays only with next to nothing to learn from.
-        if scene.is_sparse and scene.survey.rewarded_share * scene.survey.episode_steps < 0.25:
-            run.offer("exploration_hold", 4, "few episodes earn anything by dithering")
+    if is_clipped and scene.is_sparse:
+        run.offer("td_lambda", 0.8, "a distant rare reward is mostly luck")
+        run.offer("entropy_coef", 0.003, "more would undo the policy where nothing is earned")
+        # Holding biases the gradient, so it is longer only with next to nothing to learn from.
+        hold = 4 if scene.is_barren else 2
+        run.offer("exploration_hold", hold, "rewards are rare, and dithering goes nowhere")
 
 
 def _two_digits(number: float) -> float:
