@@ -16,6 +16,7 @@ from torch.nn.utils import parametrizations, prune
 
 import marl
 from marl.accel import attach, fingerprints
+from marl.accel.cpu import second_core
 from marl.accel.witness import Restated
 from marl.controllers.base import Situation
 from marl.learners import returns
@@ -74,6 +75,7 @@ def functions_called(words):
 
     with parts_of(f"{SMALL} {words}") as parts:
         parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())  # or numba is traced
+        second_core.allow(False)  # the profiler sees only this thread
         sys.setprofile(note)
         try:
             parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())
@@ -171,6 +173,41 @@ def test_a_subclass_keeps_the_kernels_of_its_networks_and_is_told_why_no_more():
         skipped = "Doubled.action_loss", "Doubled.update"
         assert parts.backend.declined == dict.fromkeys(skipped, "Doubled overrides action_loss")
         assert {"RNNAgent.forward", "QMixer.forward"} <= {*parts.backend.kernels}
+
+
+class Alternating(marl.QLearner):
+    @property
+    def optimiser(self):
+        return self.optimisers[0]
+
+    @optimiser.setter
+    def optimiser(self, first):
+        self.optimisers = [first, marl.Optimiser(first.settings, [self.mac, self.mixer])]
+
+
+def test_an_optimiser_behind_a_property_may_change():
+    with parts_of(f"{SMALL} config=qmix learner=tests.accel.test_edits:Alternating") as parts:
+        batch, learner = next_batch(parts, marl.Clock()), parts.learner
+    for _ in range(2):
+        learner.update(batch, marl.Clock())
+        learner.optimisers.reverse()
+    assert all(optimiser.torch.state for optimiser in learner.optimisers)
+
+
+def test_another_learners_kernel_is_a_patch_too(learners, monkeypatch):
+    one, other = (parts.learner for parts, _ in learners[:2])
+    monkeypatch.setattr(one, "action_loss", other.action_loss)
+    assert not one.update.kernel() and "replaced" in one.update.why_not
+
+
+@pytest.mark.parametrize("words", ["qmix", "mappo"])
+def test_a_hook_on_a_weight_is_called_and_the_run_says_so_once(words, caplog):
+    with parts_of(f"{SMALL} config={words}") as parts:
+        batch, learner, seen = next_batch(parts, marl.Clock()), parts.learner, []
+    learner.mac.agent.fc1.weight.register_hook(seen.append)
+    for _ in range(2):
+        learner.update(batch, marl.Clock())
+    assert len(seen) >= 2 and caplog.text.count("update now runs as written: a weight") == 1
 
 
 @pytest.mark.parametrize("words", ["iql", "qmix", "qtran", "cw_qmix"])

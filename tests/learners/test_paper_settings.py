@@ -252,5 +252,7 @@ def test_optimisers_anneal_wherever_the_learner_keeps_them(monkeypatch):
 
     monkeypatch.delattr("marl.core.holdings.walk")  # it is too slow for each update
     learner.optimiser = marl.Optimiser(settings, [learner.mac])
+    learner.helpers["late"] = marl.Optimiser(settings, [learner.mac])
     learner.learn(batch, marl.Clock(t_env=75))
+    assert learner.helpers["late"].anneal_progress == 0.75
     assert learner.optimiser.torch.param_groups[0]["lr"] == pytest.approx(0.005)

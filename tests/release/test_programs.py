@@ -119,7 +119,7 @@ def test_the_manuals_batch_and_buffer_work_alone():
     assert buffer.sample(2)["actions_onehot"][0, 0, 0].tolist() == [0, 0, 0, 0, 1]
 
 
-@pytest.mark.parametrize("preset", ["qmix", "mappo", "maddpg"])
+@pytest.mark.parametrize("preset", ["qmix", "mappo", "maddpg", "rode"])
 def test_a_controller_takes_the_keyword_occasion(preset):
     with parts_of(f"config={preset} env=two_step") as parts, torch.no_grad():
         mac, occasion = parts.learner.mac, Occasion("test", 0, np.random.default_rng(0))

@@ -10,8 +10,8 @@ import torch
 from marl.accel.witness import DeclinedError, Replacement, Witness
 
 Kernel = Callable[..., Any]
-"""Takes the method's arguments. For any that it can't serve, it returns ``NotImplemented``, or
-declines before it has changed anything."""
+"""Takes the method's arguments. For a kind of call that it was never meant for, it returns
+``NotImplemented``. If a user's change rules it out, it declines before it has changed anything."""
 
 Plan = Callable[[Witness, Any], Kernel]
 
@@ -25,6 +25,7 @@ class StandIn(Replacement):
         self.why_not: str | None = None
         self._witness: Witness | None = None
         self._kernel: Kernel | None = None
+        self._said: set[str] = set()
 
     @property
     def label(self) -> str:
@@ -38,9 +39,7 @@ class StandIn(Replacement):
             except DeclinedError as reason:
                 self._kernel, self.why_not = None, str(reason)
                 if served:
-                    logging.getLogger(__name__).warning(
-                        "%s now runs as written: %s.", self.label, reason
-                    )
+                    self._say(reason)
             self._witness = witness
         return self._kernel
 
@@ -49,11 +48,17 @@ class StandIn(Replacement):
         kernel = self.kernel() if is_plain else None
         try:
             result = kernel(*arguments) if kernel else NotImplemented
-        except DeclinedError:
+        except DeclinedError as reason:
+            self._say(reason)
             result = NotImplemented
         if result is NotImplemented:
             return getattr(type(self.owner), self.name)(self.owner, *arguments, **keywords)
         return result
+
+    def _say(self, reason: DeclinedError) -> None:
+        if str(reason) not in self._said:
+            self._said.add(str(reason))
+            logging.getLogger(__name__).warning("%s now runs as written: %s.", self.label, reason)
 
 
 def stand_in(owner: object, name: str, plan: Plan) -> StandIn:

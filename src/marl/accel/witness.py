@@ -1,7 +1,7 @@
 """Looking at code and objects in such a way that any later change to them is noticed."""
 
 from collections.abc import Callable
-from operator import call, is_
+from operator import attrgetter, call, is_
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
@@ -30,6 +30,9 @@ class Restated:
 class Replacement:
     """What this folder puts in the place of a method, and which computes the same."""
 
+    owner: object
+    name: str
+
 
 class Witness:
     """Remembers every fact that a plan rests on. Checking them all takes some microseconds."""
@@ -55,7 +58,11 @@ class Witness:
             for table in (part._modules, part._parameters):
                 if name in table:
                     return self.see(table.get, name)
-        return self.see(vars(part).get, name) if name in vars(part) else getattr(part, name)
+        return (
+            self.see(vars(part).get, name)
+            if name in vars(part)
+            else self.see(attrgetter(name), part)
+        )
 
     def children(self, module: nn.Module) -> list[Any]:
         self.see(len, module._modules)
@@ -86,7 +93,9 @@ class Witness:
         self.code(restated)
         for name in restated.names:
             self._is_inherited(kind, restated.owner, name)
-            if not isinstance(self.see(vars(part).get, name), Replacement | None):
+            own = self.see(vars(part).get, name)
+            is_ours = isinstance(own, Replacement) and own.owner is part and own.name == name
+            if not (own is None or is_ours):
                 raise DeclinedError(f"{name} has been replaced on a {kind.__name__}")
 
     def module(self, module: nn.Module, restated: Restated) -> None:

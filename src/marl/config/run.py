@@ -80,7 +80,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     test_give_up: float | None = setting(
         None,
         "Give a test up once it has taken this many steps for each one trained since the last. "
-        "The first and the final test are never given up.",
+        "The final test, and one at the start, are played out.",
         above=0,
     )
     test_at_start: bool = setting(True, "Test before the first update too.")

@@ -13,6 +13,7 @@ from marl.core.scheme import Scheme
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import View
+from marl.moved import takes_occasion
 from marl.nets.agents import AgentContext
 from marl.nets.extras import Extras
 from marl.nets.roles import Roles
@@ -64,6 +65,7 @@ class RoleController(ValueController):
             "role_timer": torch.zeros(n_rows, 1, dtype=torch.long),  # steps until the next choice
         }
 
+    @takes_occasion
     def act(self, view: View, memory: Memory, situation: Situation) -> tuple[Decision, Memory]:
         formed = self.roles.formed
         if not formed and situation.mode == "train":

@@ -182,8 +182,11 @@ class Learner(ABC, Generic[S, C]):
         return [*nn.ModuleList(networks).modules()]
 
     def _parts(self, kind: type[P]) -> list[P]:
-        """Its attributes of that kind, and those that its lists, helpers and networks hold."""
-        parts = (*vars(self).values(), *self._nested)
+        """Those in its attributes, lists and dicts now, and deeper ones as of its first update."""
+        parts = [*self._nested, *vars(self).values()]
+        for value in vars(self).values():
+            if isinstance(value, dict | list | tuple):
+                parts += value.values() if isinstance(value, dict) else value
         return list(dict.fromkeys(part for part in parts if isinstance(part, kind)))
 
     @cached_property

@@ -22,11 +22,10 @@ class Replays(Spectator):
         self._camera: Camera | None = None
         self._t_env: int | None = None  # of the test in progress
         self._recording: Gif | None = None
-        self._n_written = 0
+        self._n_written, self._has_spoken = 0, False
 
     @contextmanager
     def testing(self, env: Environment, t_env: int) -> Iterator[None]:
-        is_first = self._camera is None
         self._camera = self._camera or Camera(env)
         self._camera.rewind()
         self._t_env, self._n_written = t_env, 0
@@ -35,6 +34,7 @@ class Replays(Spectator):
         finally:
             self._t_env = None
             self._end_recording(keep=False)
+        is_first, self._has_spoken = not self._has_spoken, True
         if is_first and self._n_written:
             self._say(f"Recording test episodes in {shown(self._folder)}")
         elif is_first:

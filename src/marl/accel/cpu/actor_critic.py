@@ -154,9 +154,9 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
 
     def at_once(batch: EpisodeBatch, clock: Clock) -> Any:
         given = *batch._data.values(), *learner.mac.initial_state(1).values()
-        are_plain = all(map(descent.is_plain, of_policy + of_critic))
-        if any(x.requires_grad for x in given) or not are_plain:
-            return NotImplemented
+        if any(x.requires_grad for x in given):
+            raise DeclinedError("an input needs a gradient")
+        descent.require_plain(of_policy + of_critic)
         settings, (estimates, metrics) = learner.settings, learner.estimate(batch)
         for_critic = learner.shuffle(batch, settings.critic_epochs or settings.epochs)
         for_policy = learner.shuffle(batch, settings.epochs)

@@ -24,9 +24,11 @@ def require_trains(witness: Witness, optimiser: Optimiser, weights: Sequence[Ten
         raise DeclinedError("some weights are tied, frozen or added")
 
 
-def is_plain(weight: Tensor) -> bool:
-    hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
-    return weight.requires_grad and weight.is_contiguous() and not hooks
+def require_plain(weights: Sequence[Tensor]) -> None:
+    for weight in weights:
+        hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
+        if hooks or not (weight.requires_grad and weight.is_contiguous()):
+            raise DeclinedError("a weight has a hook, is frozen, or has gaps in memory")
 
 
 def step(

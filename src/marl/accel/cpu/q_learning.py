@@ -61,8 +61,7 @@ def update(witness: Witness, learner: QLearner) -> Kernel:
     descent.require_trains(witness, optimiser := witness.attribute(learner, "optimiser"), weights)
 
     def directly(batch: EpisodeBatch, clock: Clock) -> Any:
-        if not all(map(descent.is_plain, weights)):
-            return NotImplemented
+        descent.require_plain(weights)
         td, gradients = gradient(batch, batch.step_mask if learner.mixer else batch.decision_mask)
         losses = {"loss": td.loss}
         grad_norm = descent.step(optimiser, weights, gradients, losses)
