@@ -28,6 +28,7 @@ from marl.experiment.build import Parts, build
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger
 from marl.experiment.loop import Loop
+from marl.experiment.training import Solo
 from marl.nets.agents import AgentSizes, RNNAgent, RNNSettings
 from marl.nets.critics.base import CriticInputs
 from marl.nets.critics.value import IndependentCritic, StateValue, StateValueSettings
@@ -188,7 +189,7 @@ def peak_bytes() -> int:
 def measure(name: str, words: list[str]) -> None:
     config = resolve([*f"{COMMON} {WORKLOADS[name]}".split(), *words])
     with build(config.settings) as parts, redirect_stdout(io.StringIO()):
-        loop = Loop(config, parts, Logger(), Display())
+        loop = Loop(config, Solo(config, parts), Logger(), Display())
         meter = Meter(parts, loop)
         with suppress(TimeIsUpError):
             loop.train()

@@ -22,6 +22,7 @@ from marl.experiment.build import build
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger
 from marl.experiment.loop import Loop
+from marl.experiment.training import Solo
 from marl.results.comparison import finished_trials
 from marl.results.curves import Line, lines
 from marl.results.groups import Group, group_trials
@@ -81,7 +82,7 @@ def played_again(words: Callable[[Trial], str], seeds: Seeds) -> str:
         )
         checkpoint = find_checkpoint(models, config.settings.load_step)
         with build(config.settings, checkpoint) as parts:
-            loop = Loop(config, parts, Logger(), Display())
+            loop = Loop(config, Solo(config, parts), Logger(), Display())
             loop.load_for_testing(checkpoint)
             scores.append(loop.test()[seeds.metric])
     return " ".join(map(number, scores))

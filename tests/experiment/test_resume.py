@@ -119,7 +119,8 @@ def test_unity_and_async_runs_resume_with_learner_and_buffer(setting, tmp_path, 
 
     def resume_and_look(loop, checkpoint):
         resume(loop, checkpoint)
-        taken_up.append(flat(loop.learner.state_dict(), loop.feed.state_dict()))
+        lead = loop.training.lead
+        taken_up.append(flat(lead.learner.state_dict(), lead.feed.state_dict()))
 
     monkeypatch.setattr(Loop, "resume", resume_and_look)
     second = Run(f"checkpoint_path={first.models} t_max=600", tmp_path)

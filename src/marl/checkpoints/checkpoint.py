@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any, Literal
@@ -15,7 +15,7 @@ from marl.core.held import remembered
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
 
-FORMAT = 1
+FORMAT = 2  # which only a run with a policy for each behaviour needs; the others write 1
 MANIFEST = "checkpoint.json"
 PYMARL_AGENT = "agent.th"
 PartName = Literal["learner", "loop", "experience"]
@@ -30,6 +30,8 @@ class Checkpoint:
     test_return: float | None  # of the test at this very step, if there was one
     config: dict[str, Any]
     spec: EnvSpec
+    # In format 2: the folders in it, each of which is a checkpoint of one policy.
+    behaviours: tuple[str, ...] = field(default=(), kw_only=True)
 
     @staticmethod
     def at(path: Path) -> "Checkpoint":
@@ -46,7 +48,29 @@ class Checkpoint:
                 manifest.score(stated["test_return"]),
                 stated["config"] | upgrade.missing_from(stated["config"]) | remembered(path.parent),
                 manifest.spec(stated["spec"]),
+                behaviours=manifest.behaviours(stated.get("behaviours", [])),
             )
+
+    @property
+    def run_path(self) -> Path:
+        """Where the other steps of this policy are found."""
+        above = self.path.parent
+        return above.parent / self.path.name if (above / MANIFEST).exists() else above
+
+    def of(self, behaviour: str) -> "Checkpoint":
+        if behaviour not in self.behaviours:
+            known = ", ".join(self.behaviours) or "only one policy"
+            raise CheckpointError(f"{self.path} has no behaviour '{behaviour}', but {known}.")
+        own = Checkpoint.at(self.path / behaviour)
+        held = remembered(self.path.parent).items()
+        return replace(own, config=own.config | {k: x for k, x in held if own.config.get(k) == x})
+
+    def only(self) -> "Checkpoint":
+        """Its one policy."""
+        if len(self.behaviours) > 1:
+            paths = " or ".join(str(self.path.parent / name) for name in self.behaviours)
+            raise CheckpointError(f"{self.path} has a policy for each behaviour. Name one: {paths}")
+        return self.of(self.behaviours[0]) if self.behaviours else self
 
     def file(self, part: PartName) -> Path:
         return self.path / f"{part}.npz"
@@ -107,7 +131,17 @@ def best_before(checkpoint: Checkpoint) -> Checkpoint | None:
 
 
 def find_checkpoint(path: Path, load_step: int | Literal["best"] = 0) -> Checkpoint:
-    """From a run's model folder, the latest step (0), the nearest or the best; or that step."""
+    """As ``find_step``, for those who need one policy."""
+    return find_step(path, load_step).only()
+
+
+def find_step(path: Path, load_step: int | Literal["best"] = 0) -> Checkpoint:
+    """From a run's model folder, the latest step (0), the nearest or the best; or that step.
+
+    A behaviour's name may follow either.
+    """
+    if _names_a_behaviour(path):
+        return find_step(path.parent, load_step).of(path.name)
     if not path.is_dir():
         what = "is a file; give its folder" if path.exists() else "does not exist"
         raise CheckpointError(f"The checkpoint path {path} {what}.")
@@ -134,6 +168,13 @@ def find_checkpoint(path: Path, load_step: int | Literal["best"] = 0) -> Checkpo
     return Checkpoint.at(nearest if load_step else folders[-1])
 
 
+def _names_a_behaviour(path: Path) -> bool:
+    if (path.parent / MANIFEST).exists():
+        return (path / MANIFEST).exists()
+    steps = step_folders(path.parent) if path.parent.is_dir() and not path.exists() else []
+    return any((step / path.name / MANIFEST).exists() for step in steps)
+
+
 @contextmanager
 def _reading(file: Path) -> Iterator[None]:
     try:
@@ -152,8 +193,10 @@ def _sound_one(damaged: Path) -> str:
     for folder in reversed(step_folders(damaged.parent) if damaged.parent.is_dir() else []):
         if folder != damaged:
             with suppress(Exception):  # as in _reading
-                manifest.spec(json.loads((folder / MANIFEST).read_text(encoding="utf-8"))["spec"])
-                for file in {folder / "learner.npz", folder / "loop.npz", *folder.glob("*.npz")}:
+                stated = json.loads((folder / MANIFEST).read_text(encoding="utf-8"))
+                manifest.spec(stated["spec"])
+                weights = [folder / own / "learner.npz" for own in stated.get("behaviours", [""])]
+                for file in {*weights, folder / "loop.npz", *folder.rglob("*.npz")}:
                     verify_archive(file)
                 return f" The newest sound checkpoint is {folder}."
     return ""

@@ -5,6 +5,7 @@ from math import prod
 from typing import Any
 
 from marl.core.specs import MAX_ACTION_WIDTH, ActionSpec, EnvSpec
+from marl.core.teams import behaviour_key
 
 _MAX_AGENTS = 2**16
 _MAX_VALUES = 2**30  # in one sensor's readings for one step of a team
@@ -21,6 +22,13 @@ def score(value: Any) -> float | None:
     if value is not None and type(value) not in (int, float):
         raise ValueError(f"test_return must be a number, not {value!r:.40}")
     return None if value is None or value != value else float(value)
+
+
+def behaviours(names: Any) -> tuple[str, ...]:
+    """They name folders, so none may lead out of the checkpoint."""
+    if type(names) is not list or not all(name and name == behaviour_key(name) for name in names):
+        raise ValueError(f"behaviours must be a list of plain names, not {names!r:.40}")
+    return tuple(names)
 
 
 def spec(data: Any) -> EnvSpec:

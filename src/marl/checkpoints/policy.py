@@ -1,6 +1,6 @@
 """A trained team, from a checkpoint alone."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Literal
@@ -21,7 +21,9 @@ from marl.core import holdings
 from marl.core.attributes import ATTRIBUTES, of_controller
 from marl.core.errors import CheckpointError
 from marl.core.held import name_of
+from marl.core.teams import Team
 from marl.envs.contract import Actions, Rows, View
+from marl.runners.arena import Player
 
 
 def load_controller(checkpoint: Checkpoint) -> Controller:
@@ -51,6 +53,25 @@ class CheckpointPlayer:
 
     def answer(self, rows: Rows) -> Actions:
         return self._actor.decide(rows, self._situation).actions
+
+
+def players_of(checkpoint: Checkpoint, teams: Sequence[Team]) -> dict[str, Player]:
+    """Its policies, for the behaviours that they fit: by name, or else by their sizes."""
+    held = {name: checkpoint.of(name) for name in checkpoint.behaviours} or {"": checkpoint}
+    players = {}
+    for team in teams:
+        fitting = [
+            n for n, own in held.items() if replace(own.spec, state=team.spec.state) == team.spec
+        ]
+        if team.behaviour in held:
+            fitting = [name for name in fitting if name == team.behaviour]
+        if fitting and team.behaviour not in players:
+            own = held[fitting[0]]
+            players[team.behaviour] = Player(load_controller(own), "test", own.t_env)
+    if not players:
+        played = "; ".join(f"{team.name} has {team.spec}" for team in teams)
+        raise CheckpointError(f"{checkpoint.path} was trained on {checkpoint.spec}, but {played}.")
+    return players
 
 
 def act_once(

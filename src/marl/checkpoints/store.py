@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import marl
 from marl.checkpoints.archive import write_archive
@@ -16,6 +16,16 @@ from marl.core.errors import CheckpointError
 from marl.core.paths import move_into_place
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
+
+
+class Saved(NamedTuple):
+    """What one folder holds."""
+
+    t_env: int
+    test_return: float | None
+    config: dict[str, Any]
+    spec: EnvSpec
+    parts: Mapping[PartName, State]
 
 
 class CheckpointStore:
@@ -31,14 +41,26 @@ class CheckpointStore:
     def best(self) -> Checkpoint | None:
         return best_of(self.saved)
 
-    def save(self, t_env: int, test_return: float | None, parts: Mapping[PartName, State]) -> None:
+    def save(
+        self,
+        t_env: int,
+        test_return: float | None,
+        parts: Mapping[PartName, State],
+        behaviours: Mapping[str, Saved] | None = None,
+    ) -> None:
+        whole = Saved(t_env, test_return, self._config, self._spec, parts)
         checkpoint = Checkpoint(
-            self.folder / str(t_env), t_env, test_return, self._config, self._spec
+            self.folder / str(t_env),
+            t_env,
+            test_return,
+            self._config,
+            self._spec,
+            behaviours=(*(behaviours or ()),),
         )
         with self._writing(checkpoint.path) as partial:
-            for name, state in parts.items():
-                write_archive(partial / checkpoint.file(name).name, state)
-            self._write_manifest(partial / MANIFEST, checkpoint)
+            for name, own in (behaviours or {}).items():
+                _write(partial / name, own)
+            _write(partial, whole, checkpoint.behaviours)
             if checkpoint.path.exists():  # a run that resumed here has since finished this step
                 self._hide(self.saved[-1])
         self.saved.append(checkpoint)
@@ -48,8 +70,8 @@ class CheckpointStore:
         """Copy in a checkpoint of the run that this one resumes, so that ``best`` covers both."""
         own = replace(earlier, path=self.folder / str(earlier.t_env))
         with self._writing(own.path) as partial:
-            for file in (earlier.path / MANIFEST, earlier.file("learner"), earlier.file("loop")):
-                shutil.copy(file, partial)
+            without = shutil.ignore_patterns(earlier.file("experience").name)
+            shutil.copytree(earlier.path, partial, ignore=without, dirs_exist_ok=True)
         self.saved.insert(0, own)
 
     @contextmanager
@@ -68,20 +90,6 @@ class CheckpointStore:
         finally:
             shutil.rmtree(partial, ignore_errors=True)
 
-    def _write_manifest(self, path: Path, checkpoint: Checkpoint) -> None:
-        manifest = {
-            "format": FORMAT,
-            "marl_version": marl.__version__,
-            "t_env": checkpoint.t_env,
-            "test_return": checkpoint.test_return,
-            "spec": checkpoint.spec.to_dict(),
-            "config": checkpoint.config,
-        }
-        with path.open("w", encoding="utf-8") as file:
-            json.dump(manifest, file, indent=2, ensure_ascii=False)
-            file.flush()
-            os.fsync(file.fileno())
-
     def _prune(self) -> None:
         """The buffer is by far the largest part, so only the latest checkpoint keeps it."""
         best = self.best
@@ -97,3 +105,22 @@ class CheckpointStore:
         """It is renamed before it is deleted, so that no half-deleted one can be found."""
         move_into_place(checkpoint.path, checkpoint.path.with_suffix(".old"))
         self.saved.remove(checkpoint)
+
+
+def _write(folder: Path, saved: Saved, behaviours: tuple[str, ...] = ()) -> None:
+    folder.mkdir(exist_ok=True)
+    for name, state in saved.parts.items():
+        write_archive(folder / f"{name}.npz", state)
+    manifest = {
+        "format": FORMAT if behaviours else 1,
+        "marl_version": marl.__version__,
+        "t_env": saved.t_env,
+        "test_return": saved.test_return,
+        **({"behaviours": behaviours} if behaviours else {}),
+        "spec": saved.spec.to_dict(),
+        "config": saved.config,
+    }
+    with (folder / MANIFEST).open("w", encoding="utf-8") as file:
+        json.dump(manifest, file, indent=2, ensure_ascii=False)
+        file.flush()
+        os.fsync(file.fileno())

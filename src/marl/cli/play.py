@@ -23,10 +23,15 @@ from marl.deploy.stage import Stage, require_fit
 from marl.deploy.turn_based import open_turn_based
 
 EXIT_FORFEIT = 3
+_OF_THE_REFEREE = ("max_moves", "timeout", "reconnects", "retries", "token_file")
 
 
 def main(argv: list[str]) -> int:
     flags = _parse(argv)
+    if flags.tournament:
+        from marl.cli.tournament import hold  # imports torch
+
+        return hold(flags)
     with ExitStack() as opened:
         players, endpoints = _players(flags, opened)
         trained = [p.checkpoint for p in players.values() if isinstance(p, TrainedPlayer)]
@@ -57,7 +62,13 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     add = partial(add_option, parser)
     count, tries = within(int, 1, 10**9), within(int, 0, 1000)
     seed, seconds = within(int, 0, 2**32 - 1), within(float, 0.001, 86_400)
-    add("--games N", count, 1, "how many to play")
+    parser.add_argument(
+        "--tournament",
+        action="store_true",
+        help="in a game of two sides, play every two checkpoints (or 'random') against each other",
+    )
+    games = "how many to play (default: 1; in a tournament, 32 for each pair on each side)"
+    parser.add_argument("--games", type=count, metavar="N", help=games)
     add("--output FILE", Path, Path("games.jsonl"), "gains a JSON line per game")
     parser.add_argument("--seed", type=seed, help="(default: the checkpoint's, or 0)")
     add("--max-moves N", count, Limits.max_moves, "end a game after this many steps")
@@ -75,6 +86,10 @@ def _parse(argv: list[str]) -> argparse.Namespace:
     flags = parse_with_settings(parser, argv)
     if not flags.names:
         parser.error("name at least one POLICY")
+    flags.games = flags.games or (32 if flags.tournament else 1)
+    for name in _OF_THE_REFEREE if flags.tournament else ():
+        if getattr(flags, name) != parser.get_default(name):
+            parser.error(f"--{name.replace('_', '-')} has no effect in a tournament")
     return flags
 
 

@@ -41,7 +41,7 @@ def main(argv: list[str]) -> int:
         n_episodes = flags.episodes or (1 if recording else None)
         for number in range(n_episodes) if n_episodes else count():
             if flags.follow:
-                showing.follow(lambda: find_checkpoint(checkpoint.path.parent, flags.load_step))
+                showing.follow(lambda: find_checkpoint(checkpoint.run_path, flags.load_step))
             t_env = showing.checkpoint.t_env
             if window:
                 window.caption = f"marl: {stage.task}, step {t_env:,}"

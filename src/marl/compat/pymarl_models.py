@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
-from marl.checkpoints.checkpoint import PYMARL_AGENT, Checkpoint, find_checkpoint, step_folders
+from marl.checkpoints.checkpoint import PYMARL_AGENT, Checkpoint, find_step, step_folders
 from marl.config.run import CheckpointChoice
 from marl.core.errors import CheckpointError
 
@@ -60,7 +60,7 @@ def find_pymarl_models(path: Path, load_step: int | Literal["best"] = 0) -> PyMA
 
 def find_models(path: Path, load_step: int | Literal["best"]) -> Checkpoint | PyMARLModels:
     """Theirs or ours."""
-    return find_pymarl_models(path, load_step) or find_checkpoint(path, load_step)
+    return find_pymarl_models(path, load_step) or find_step(path, load_step)
 
 
 def saved_config(choice: CheckpointChoice) -> dict[str, Any] | None:

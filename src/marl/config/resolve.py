@@ -13,6 +13,7 @@ from marl.config.presets import Preset
 from marl.config.pymarl_envs import KWARGS
 from marl.config.reader import ENV_PREFIX, Reader
 from marl.config.run import CheckpointChoice, EnvChoice, RunSettings
+from marl.config.sides import idle_self_play_keys, singled_out
 from marl.config.sources import (
     CHECKPOINT,
     COMMAND_LINE,
@@ -81,6 +82,7 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     Tuned settings yield to what the user's own files set.
     """
     given = dict(given)
+    asked = dict(given)
     choice = given.pop("config", None)
     algorithm = presets.load_algorithm(choice) if choice else Preset({}, None)
     their_defaults = algorithm.defaults or pymarl.defaults_under(given)
@@ -93,6 +95,8 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     checkpoint = Reader(entries).read(CheckpointChoice)
     loads = bool(checkpoint.checkpoint_path and saved_config)
     if loads and saved_config and (saved := saved_config(checkpoint)):
+        if path := singled_out(entries, saved, checkpoint, saved_config):
+            return resolve_layer(asked | {"checkpoint_path": path}, saved_config)
         entries = merge(defaults, _inherit(saved, environment, algorithm), given)
         if algorithm.files and algorithm.builds_on:
             # The preset beneath the user's file must not undo the tuning that the run had.
@@ -117,6 +121,7 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     entries, translated = pymarl.translate(entries, their_defaults, known_as)
     notices += _text_notices(entries)
     notices += [*translated, *Reader(entries).check_names(RunSettings)]
+    notices += idle_self_play_keys(entries)
     return _read(entries, tuple(notices), (*environment.files, *algorithm.files))
 
 
@@ -234,12 +239,12 @@ def _inherit(values: Mapping[str, Any], environment: Preset, algorithm: Preset) 
     layers = [saved, {key: entry for key, entry in named.items() if key in _NOT_INHERITED}]
     if is_another or not environment.shipped_as:
         layers.append(_env_keys(environment.layer))
-    if algorithm.layer and not _trained_with(algorithm, values):
+    if algorithm.layer and not trained_with(algorithm, values):
         layers.append(algorithm.layer)
     return merge(*layers)
 
 
-def _trained_with(algorithm: Preset, values: Mapping[str, Any]) -> bool:
+def trained_with(algorithm: Preset, values: Mapping[str, Any]) -> bool:
     """By the run's name; or, if the user gave it another, by its components."""
     if not algorithm.shipped_as:
         return False

@@ -8,7 +8,7 @@ from marl.core.catalog import CONTROLLERS, ENVIRONMENTS, FEEDS, LEARNERS, RUNNER
 from marl.core.curriculum import parse_parameters
 from marl.core.errors import SettingError
 from marl.core.schedules import Shape
-from marl.core.settings import Part, part, setting
+from marl.core.settings import Part, group, part, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +41,26 @@ class CheckpointChoice:
         doc="Load the step nearest to this; 0 is the latest, `best` the best test return.",
         at_least=0,
     )
+
+
+@dataclass(frozen=True)
+class SelfPlaySettings:
+    """As in ML-Agents, the intervals count agent steps."""
+
+    save_steps: int = setting(20_000, "A behaviour's agent steps between snapshots.", at_least=1)
+    team_change: int | None = setting(
+        None, "Agent steps that a side learns in its turn; by default 5 x `save_steps`.", at_least=1
+    )
+    swap_steps: int = setting(2000, "An opponent's agent steps between draws of it.", at_least=1)
+    pool_size: int = setting(10, "Latest snapshots to draw from.", at_least=1, at_most=1000)
+    play_against_latest_model_ratio: float = setting(
+        0.5, "The chance that the present policy is drawn instead.", at_least=0, at_most=1
+    )
+    initial_elo: float = setting(1200.0, "The rating to start from.")
+
+    @property
+    def turn_steps(self) -> int:
+        return self.team_change or 5 * self.save_steps
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +150,41 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         at_most=1024,
     )
 
+    policy_per_behaviour: bool = setting(
+        False, "Train every behaviour of the game, each with a policy of its own."
+    )
+    behaviours: dict[str, Any] = setting(
+        {}, "Keys for one behaviour, by its name; also `config` and `frozen`. It implies the above."
+    )
+    self_play: bool = setting(
+        False, "The same, with the sides learning in turns against snapshots."
+    )
+    self_playing: SelfPlaySettings = group(SelfPlaySettings)
+    test_opponent: Path | None = setting(
+        None, "In those runs, a checkpoint for the other side of tests. By default it is random."
+    )
+
+    @property
+    def has_several_policies(self) -> bool:
+        return self.self_play or self.policy_per_behaviour or bool(self.behaviours)
+
+    def _check_several_policies(self) -> None:
+        if not self.has_several_policies:
+            if self.test_opponent:
+                raise SettingError("test_opponent", "it needs self_play or policy_per_behaviour.")
+            return
+        problem = "a run with a policy for each behaviour can't"
+        if self.runner.name != "episode":
+            raise SettingError("runner", f"{problem} use any but runner=episode.")
+        for key in ("max_restarts", "recycle_after"):
+            if getattr(self.runner.settings.supervision, key):
+                raise SettingError(key, f"{problem} restart its game. Resume it instead.")
+        for key in ("render", "save_replay"):
+            if getattr(self, key):
+                raise SettingError(key, f"{problem} be shown. Use `marl watch` on a checkpoint.")
+
     def __post_init__(self) -> None:
+        self._check_several_policies()
         if self.evaluate and not self.checkpoint_path:
             raise SettingError("evaluate", "there is nothing to evaluate without checkpoint_path.")
         if self.load_step and not (self.checkpoint_path or self.init_from or self.critic_from):

@@ -25,6 +25,15 @@ _AS_BEFORE: dict[str, Any] = {
     "layer_norm": False,
     "orthogonal_init": False,
     "output_gain": 0.01,
+    "policy_per_behaviour": False,
+    "behaviours": {},
+    "self_play": False,
+    "save_steps": 20_000,
+    "swap_steps": 2000,
+    "pool_size": 10,
+    "play_against_latest_model_ratio": 0.5,
+    "initial_elo": 1200,
+    **dict.fromkeys(("team_change", "test_opponent")),
     **dict.fromkeys(("feed", "reward_bonus", "huber_delta", "value_clip", "target_kl")),
     **dict.fromkeys(("anneal_time", "lr_finish", "eps_clip_finish", "entropy_coef_finish")),
 }
@@ -52,6 +61,9 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
 def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     """So that a run is known for the same as an earlier one, whose record has fewer keys."""
     kept = {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}
-    if kept.get("env_args", {}).get("image_layout", "") is None:
-        kept["env_args"] = {k: v for k, v in kept["env_args"].items() if k != "image_layout"}
+    if arguments := kept.get("env_args"):
+        idle: dict[str, Any] = {"image_layout": None}
+        if values.get("env") != "unity":  # which always had a key `behaviour`
+            idle |= {"behaviour": None, "sides": {}}
+        kept["env_args"] = {k: v for k, v in arguments.items() if k not in idle or v != idle[k]}
     return kept

@@ -2,6 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
+from marl.core.collection import Collected
 from marl.core.stateful import State
 
 
@@ -11,6 +12,11 @@ class Clock:
     agent_steps: int = 0  # decisions by single agents, which is what ML-Agents calls a step
     episodes: int = 0
     updates: int = 0
+
+    def count(self, collected: Collected) -> None:
+        self.t_env += collected.steps
+        self.agent_steps += collected.agent_steps
+        self.episodes += len(collected.summaries)
 
     def state_dict(self) -> State:
         return asdict(self)

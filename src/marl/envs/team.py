@@ -46,6 +46,8 @@ class TeamEnv(ABC):
     repeatable: bool = True
     """False if an episode does not follow from its seed and actions. A resumed run then starts
     new episodes, instead of replaying the open ones."""
+    teams: Sequence[str] = ()
+    """If some agents may need a policy of their own: each agent's ``Behaviour?team=N``."""
 
     def __init__(self, settings: Any = None) -> None:
         self.settings = self.Settings() if settings is None else settings

@@ -43,7 +43,7 @@ class Wrapper(TeamEnv):
     def __init__(self, env: TeamEnv) -> None:
         self.env = env
         self.spec = env.spec
-        self.repeatable = env.repeatable
+        self.repeatable, self.teams = env.repeatable, env.teams
 
     def reset(self, seed: int) -> Observation:
         return self.env.reset(seed)

@@ -20,7 +20,7 @@ from marl.core.memory import Need
 from marl.core.schedules import Schedule
 from marl.core.scheme import team_layout
 from marl.core.seeding import Stream, derive_seed, generator
-from marl.core.specs import ActionSpec
+from marl.core.specs import ActionSpec, EnvSpec
 from marl.experiment import room
 from marl.experiment.meter import SimulationMeter
 from marl.learners.base import Learner
@@ -58,27 +58,13 @@ def build(
     ``complete`` may change the controller's and the learner's settings once those are running.
     """
     torch.set_num_threads(settings.n_threads)
-    t_env = checkpoint.t_env if checkpoint else 0
-    seed = derive_seed(settings.seed, Stream.EVALUATION) if settings.evaluate else settings.seed
     meter = SimulationMeter()
-    context = RunnerContext(
-        env=settings.env,
-        seed=seed,
-        t_env=t_env,
-        trains=not settings.evaluate,
-        log_dir=log_dir,
-        load_policy=partial(CheckpointPlayer, seed=derive_seed(seed, Stream.OTHER_TEAMS)),
-        spectators=(*spectators, meter),
-        mac=settings.mac,
-        backend=settings.backend,
-    )
+    context = runner_context(settings, checkpoint, log_dir, (*spectators, meter))
     with closing(settings.runner.build(context)) as runner:
-        spec, device = runner.spec, choose_device(settings)
+        spec = runner.spec
         if checkpoint:
             checkpoint.require_spec(spec)
-        supports = settings.learner.factory.supports(settings.learner.settings)
-        if spec.actions.kind not in supports.actions:
-            raise ConfigError(_refusal(settings, spec.actions))
+        require_support(settings, spec)
         n_copies = getattr(settings.runner.settings, "batch_size_run", 1)
         room.require([playing := room.open_episodes(spec, n_copies)])
         if not settings.evaluate:
@@ -86,27 +72,62 @@ def build(
         if complete:
             settings = complete(runner)
             context.mac = settings.mac
-
-        torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
-        with room.Weights(device) as weights:
-            learner = settings.learner.build(settings.mac.build(spec))
-        learner.to(device)
-        anneal_time = settings.t_max if settings.anneal_time is None else settings.anneal_time
-        learner.annealing = Schedule(0.0, 1.0, anneal_time, settings.anneal_shape)
-        backend = accelerate(learner, settings.backend)
+        learner, backend, weights = build_learner(settings, spec)
         runner.attach(learner.mac)
+        feed = build_feed(settings, learner, context.t_env)
+        yield Parts(
+            runner, learner, feed, choose_device(settings), backend, meter, [playing, weights]
+        )
 
-        common_reward = settings.runner.settings.rewards.common_reward
-        layout = team_layout(spec, common_reward).extended(learner.mac.extra_scheme())
-        rng = generator(settings.seed, Stream.SAMPLING, t_env)
-        feeding = FeedContext(learner, layout, device, rng, settings.t_max)
-        if settings.feed:
-            feed: Feed = settings.feed.build(feeding)
-        elif supports.on_policy:
-            feed = FreshFeed(learner.settings.rollout, feeding)
-        else:
-            feed = ReplayFeed(learner.settings.replay, feeding)
-        yield Parts(runner, learner, feed, device, backend, meter, [playing, weights.need])
+
+def runner_context(
+    settings: RunSettings,
+    checkpoint: Checkpoint | None,
+    log_dir: Path | None,
+    spectators: Sequence[Spectator] = (),
+) -> RunnerContext:
+    seed = derive_seed(settings.seed, Stream.EVALUATION) if settings.evaluate else settings.seed
+    return RunnerContext(
+        env=settings.env,
+        seed=seed,
+        t_env=checkpoint.t_env if checkpoint else 0,
+        trains=not settings.evaluate,
+        log_dir=log_dir,
+        load_policy=partial(CheckpointPlayer, seed=derive_seed(seed, Stream.OTHER_TEAMS)),
+        spectators=spectators,
+        mac=settings.mac,
+        backend=settings.backend,
+    )
+
+
+def require_support(settings: RunSettings, spec: EnvSpec) -> None:
+    supports = settings.learner.factory.supports(settings.learner.settings)
+    if spec.actions.kind not in supports.actions:
+        raise ConfigError(_refusal(settings, spec.actions))
+
+
+def build_learner(settings: RunSettings, spec: EnvSpec) -> tuple[Learner, Backend, Need]:
+    """With its kernels, and the memory that its weights will take."""
+    device = choose_device(settings)
+    torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
+    with room.Weights(device) as weights:
+        learner = settings.learner.build(settings.mac.build(spec))
+    learner.to(device)
+    anneal_time = settings.t_max if settings.anneal_time is None else settings.anneal_time
+    learner.annealing = Schedule(0.0, 1.0, anneal_time, settings.anneal_shape)
+    return learner, accelerate(learner, settings.backend), weights.need
+
+
+def build_feed(settings: RunSettings, learner: Learner, t_env: int) -> Feed:
+    common_reward = settings.runner.settings.rewards.common_reward
+    layout = team_layout(learner.spec, common_reward).extended(learner.mac.extra_scheme())
+    rng = generator(settings.seed, Stream.SAMPLING, t_env)
+    feeding = FeedContext(learner, layout, choose_device(settings), rng, settings.t_max)
+    if settings.feed:
+        return settings.feed.build(feeding)
+    if learner.supports(learner.settings).on_policy:
+        return FreshFeed(learner.settings.rollout, feeding)
+    return ReplayFeed(learner.settings.replay, feeding)
 
 
 def _refusal(settings: RunSettings, actions: ActionSpec) -> str:

@@ -1,7 +1,8 @@
 """Completing a run's settings, from the weights that it starts with and from its scene."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Protocol
 
 from marl.checkpoints.checkpoint import Checkpoint
 from marl.config import Config, RunSettings, scene_defaults
@@ -9,8 +10,14 @@ from marl.config.scene_defaults import Choices, Scene
 from marl.config.sources import CHECKPOINT, from_values
 from marl.core.curriculum import Curriculum
 from marl.core.scheme import team_layout
+from marl.core.specs import EnvSpec
 from marl.core.survey import Survey
-from marl.runners.base import Runner
+
+
+class Surveyable(Protocol):
+    spec: EnvSpec
+
+    def survey(self, parameters: Mapping[str, float], /) -> Survey | None: ...
 
 
 class Fitting:
@@ -22,7 +29,7 @@ class Fitting:
         self.told: str | None = None
         self.survey: Survey | None = None
 
-    def complete(self, runner: Runner) -> RunSettings:
+    def complete(self, runner: Surveyable) -> RunSettings:
         config = self.config
         if not (scene_defaults.open_keys(config) or scene_defaults.lowerable_keys(config)):
             return config.settings
@@ -35,7 +42,7 @@ class Fitting:
             self.told = "This runner can't survey the scene, so no default follows from it."
         return self.config.settings
 
-    def look(self, runner: Runner) -> Survey | None:
+    def look(self, runner: Surveyable) -> Survey | None:
         parameters = Curriculum(self.config.settings.env_parameters).values(0)
         self.survey = self.survey or runner.survey(parameters)
         return self.survey

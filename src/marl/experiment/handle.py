@@ -27,7 +27,8 @@ class Run:
     config: dict[str, Any]  # every key, as recorded
     metrics: dict[str, float]  # the latest value of each statistic
     curves: dict[str, list[tuple[int, float]]]  # every value of each, as (t_env, value)
-    learner: Learner
+    learner: Learner  # with several behaviours, the first's, as is ``policy``
+    learners: dict[str, Learner]  # by behaviour
     clock: Clock
 
     def __init__(self, callbacks: Callbacks) -> None:
@@ -61,7 +62,9 @@ class Run:
     def _following(self, record: Any, loop: Loop, folders: RunFolders) -> Iterator[None]:
         self.id, self.models = int(record._id), folders.models
         self.config = copy.deepcopy(loop.config.values)
-        self.learner, self.clock, self.metrics = loop.learner, loop.clock, loop.logger.latest
+        self.learners = {name: own.learner for name, own in loop.training.trainees.items()}
+        self.learner = loop.training.lead.learner
+        self.clock, self.metrics = loop.clock, loop.logger.latest
         self.curves, self._loop = loop.logger.curves, loop
         held.remember(self.models, _given(loop))
         loop.listener = lambda hook, *arguments: self._callbacks.call(hook, self, *arguments)
@@ -87,8 +90,9 @@ class _InMemory(Checkpoint):
 
 def _policy_of(loop: Loop) -> Policy:
     """Built as from a checkpoint, so that it shares nothing with the learner."""
-    config, weights = loop.config.values | _given(loop), {"mac": loop.learner.mac.state_dict()}
-    spec, t_env = loop.runner.spec, loop.clock.t_env
+    lead = loop.training.lead
+    config, weights = lead.config.values | _given(loop), {"mac": lead.learner.mac.state_dict()}
+    spec, t_env = lead.learner.spec, lead.clock.t_env
     return Policy(_InMemory(Path(), t_env, None, config, spec, copy.deepcopy(weights)))
 
 

@@ -8,23 +8,19 @@ import torch
 from marl.checkpoints.checkpoint import Checkpoint, PartName, best_before
 from marl.checkpoints.store import CheckpointStore
 from marl.config import Config
-from marl.core.clock import Clock
 from marl.core.curriculum import Curriculum
-from marl.core.stateful import State, Stateful
+from marl.core.stateful import State
 from marl.core.streams import nobody_reads
 from marl.core.words import counted
-from marl.experiment.build import Parts
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger
 from marl.experiment.meter import OverrunError
-from marl.experiment.statistics import EpisodeStatistics, UpdateStatistics
 from marl.experiment.stopping import StopRequest
+from marl.experiment.training import Training
 
-_TASK_KEYS = ("env", "env_args")
+_TASK_KEYS = ("env", "env_args", "test_opponent")
 # A checkpoint's open episodes can go on only if these are as they were.
 _PLAY_KEYS = (*_TASK_KEYS, "runner", "batch_size_run", "seed")
-# Its stored rewards mean the same only if these are.
-_REWARD_KEYS = ("common_reward", "reward_scalarisation")
 
 
 class Loop:
@@ -33,25 +29,19 @@ class Loop:
     def __init__(
         self,
         config: Config,
-        parts: Parts,
+        training: Training,
         logger: Logger,
         display: Display,
         store: CheckpointStore | None = None,
     ) -> None:
         self.config, self.settings = config, config.settings
-        self.runner, self.learner, self.feed = parts.runner, parts.learner, parts.feed
+        self.training, self.clock, self.meter = training, training.clock, training.meter
         self.logger, self.display, self.store = logger, display, store
-        self.meter = parts.meter
         self.meter.on_step = display.testing
-        self.clock = Clock()
         self.stop = StopRequest()
         self.listener: Callable[..., None] = lambda hook, *arguments: None  # a Callback's hooks
         self.ends_early = False  # set it, and this step is the last
         self._curriculum = Curriculum(self.settings.env_parameters)
-        self._per_agent = not self.settings.runner.settings.rewards.common_reward
-        self._played = EpisodeStatistics(self._per_agent)
-        self._learned, self._running = UpdateStatistics(), UpdateStatistics()
-        self._totals: dict[str, float] = {}
         self._attended = 0  # the step at which intervals were last looked at
         self._tested: tuple[int, float] | None = None  # the latest test's step and return
         self._tried = 0  # the step of the latest test, even if it was given up
@@ -61,7 +51,7 @@ class Loop:
 
     def train(self) -> None:
         """Run until ``t_max``. If it is stopped or a simulator fails, it saves and raises."""
-        for note in self.learner.checkpoint_notes() if self.store else ():
+        for note in self.training.checkpoint_notes() if self.store else ():
             self.display.say(note)
         with self.stop.listening():
             try:
@@ -74,13 +64,11 @@ class Loop:
 
     def test(self) -> dict[str, float]:
         t_env = self.clock.t_env
-        self.runner.sync(self._curriculum.values(t_env))
-        statistics = EpisodeStatistics(self._per_agent, prefix="test_")
+        self.training.sync(self._curriculum.values(t_env))
         with self.stop.may_abort():
-            statistics.add_episodes(self.runner.test(self.settings.test_nepisode, t_env))
+            report = self.training.test(self.settings.test_nepisode)
         self.display.testing(None)
         self._tried = t_env
-        report = statistics.report()
         self.logger.log(t_env, report)
         self._tested, self._reported = (t_env, report["test_return_mean"]), t_env
         return report
@@ -93,27 +81,21 @@ class Loop:
             raise
 
     def _collect(self) -> None:
-        clock = self.clock
-        self.runner.sync(self._curriculum.values(clock.t_env))
+        self.training.sync(self._curriculum.values(self.clock.t_env))
         with self.stop.may_abort():
             self._mid_round = True
-            collected = self.runner.collect(self.feed.demand(), clock.t_env)
+            rounds = self.training.play()
         self._mid_round = False
-        clock.t_env += collected.steps
-        clock.agent_steps += collected.agent_steps
-        clock.episodes += len(collected.summaries)
-        self._played.add_episodes(collected.summaries)
-        self._running.add(collected.metrics)
-        self._totals = collected.totals
-        self._curriculum.advance(clock.t_env, (s.common_return for s in collected.summaries))
-        for note in self.feed.store(collected):
+        notes = self.training.store(rounds)
+        returns = (s.common_return for own in rounds.values() for s in own.summaries)
+        self._curriculum.advance(self.clock.t_env, returns)
+        for note in notes:
             self.display.say(note)
 
     def _attend(self) -> bool:
         """Do all that is due at this step. Returns whether there is more to collect."""
         wants_saving = False
-        for result in self.feed.updates(self.clock):
-            self._learned.add(result.metrics)
+        for result in self.training.updates():
             for note in result.notes:
                 self.display.say(note)
             wants_saving |= result.save
@@ -129,7 +111,7 @@ class Loop:
     def _test_log_and_save(self, wants_saving: bool) -> bool:
         """Each if it is due, as all are at the last step. Returns whether this is the last."""
         settings, t_env = self.settings, self.clock.t_env
-        finished = t_env >= settings.t_max or self.ends_early
+        finished = t_env >= settings.t_max or self.ends_early or not self.training.learning
 
         def is_due(interval: int, since: int = self._attended) -> bool:
             return finished or t_env // interval > since // interval  # so that it never drifts
@@ -143,7 +125,7 @@ class Loop:
         if is_due(settings.runner_log_interval or settings.log_interval):
             self.logger.log(t_env, self._runner_statistics())
         if is_due(settings.learner_log_interval or settings.log_interval):
-            self.logger.log(t_env, self._learned.report() | self.feed.metrics())
+            self.logger.log(t_env, self.training.learning_statistics())
         self._show_progress()
         if is_due(settings.log_interval):
             self.display.statistics(self.logger.latest)
@@ -156,7 +138,7 @@ class Loop:
 
     def _may_test(self) -> bool:
         trained, share = self.clock.t_env - self._tried, self.settings.test_share
-        return self.meter.is_paid_for(trained, share) and self.runner.ready_to_test()
+        return self.meter.is_paid_for(trained, share) and self.training.ready_to_test()
 
     def _test_within(self, steps: float) -> None:
         """A test that is given up reports nothing: the episodes that ended are the short ones."""
@@ -179,10 +161,7 @@ class Loop:
         clock = self.clock
         parameters = self._curriculum.values(clock.t_env)
         return {
-            **self._played.report(),
-            **self._running.report(),
-            **self._totals,
-            **self.learner.mac.exploration(clock.t_env),
+            **self.training.playing_statistics(),
             **{f"env_parameter_{name}": value for name, value in parameters.items()},
             "episode": clock.episodes,
             "agent_steps": clock.agent_steps,
@@ -191,7 +170,7 @@ class Loop:
 
     def _show_progress(self) -> None:
         test_return = self._tested and self._tested[1]
-        if prefill := self.feed.prefill():
+        if prefill := self.training.lead.feed.prefill():
             self.display.progress("Filling the buffer", *prefill, test_return)
         else:
             self.display.progress("Training", self.clock.t_env, self.settings.t_max, test_return)
@@ -211,17 +190,13 @@ class Loop:
         progress = t_env, self.clock.updates, self._test_return_now()
         if store is None or progress == self._saved:
             return
-        parts: dict[PartName, State] = {
-            "learner": self.learner.state_dict(),
-            "loop": self._state_dict(),
-        }
-        for note in self.learner.checkpoint_notes():
-            self.display.say(note)
+        parts: dict[PartName, State] = {"loop": self._state_dict()}
         if self.settings.save_buffer:
-            playing = None if self._mid_round else self.runner.state_dict()
-            parts["experience"] = {"feed": self.feed.state_dict(), "runner": playing}
+            parts["experience"] = self.training.experience(not self._mid_round)
         self.logger.flush()  # so that the curves reach as far as any checkpoint
-        store.save(t_env, self._test_return_now(), parts)
+        self.training.save(store, self._test_return_now(), parts)
+        for note in self.training.checkpoint_notes():
+            self.display.say(note)
         self._saved = progress
         self.tell("on_save", store.saved[-1].path)
 
@@ -231,47 +206,36 @@ class Loop:
 
     def load_for_testing(self, checkpoint: Checkpoint) -> None:
         with checkpoint.fitting():
-            self.learner.load_networks(checkpoint.read("learner"), ["mac"])
+            self.training.load(checkpoint, testing=True)
             self._load_state_dict(checkpoint.read("loop"))
 
     def resume(self, checkpoint: Checkpoint) -> None:
         with checkpoint.fitting():
-            self.learner.load_state_dict(checkpoint.read("learner"))
+            self.training.load(checkpoint, testing=False)
             self._load_state_dict(checkpoint.read("loop"))
             if not checkpoint.file("experience").exists():
                 self.display.say("This checkpoint holds no buffer, so the buffer starts empty.")
-            elif self._differs(checkpoint, _REWARD_KEYS):
+            elif self.training.rewards_differ(checkpoint):
                 self.display.say("The rewards are joined differently, so the buffer starts empty.")
             else:
                 self._load_experience(checkpoint)
-        if self._differs(checkpoint, _TASK_KEYS + _REWARD_KEYS):
+        if self._differs(checkpoint, _TASK_KEYS) or self.training.rewards_differ(checkpoint):
             self._tested, self._tried = None, 0  # earlier returns say nothing of this task
         elif self.store and (best := best_before(checkpoint)):
             self._save()  # first, so that the new folder never offers only an older step
             self.store.adopt(best)
 
     def _load_experience(self, checkpoint: Checkpoint) -> None:
-        experience = checkpoint.read("experience")
-        self.feed.load_state_dict(experience["feed"])
-        if experience["runner"] and not self._differs(checkpoint, _PLAY_KEYS):
-            self.runner.sync(self._curriculum.values(self.clock.t_env))
-            self.runner.load_state_dict(experience["runner"])
+        goes_on = not self._differs(checkpoint, _PLAY_KEYS)
+        parameters = self._curriculum.values(self.clock.t_env) if goes_on else None
+        self.training.load_experience(checkpoint.read("experience"), parameters)
 
     def _differs(self, checkpoint: Checkpoint, keys: tuple[str, ...]) -> bool:
         return any(checkpoint.config.get(key) != self.config.values.get(key) for key in keys)
 
-    def _stateful(self) -> dict[str, Stateful]:
-        return {
-            "clock": self.clock,
-            "curriculum": self._curriculum,
-            "played": self._played,
-            "learned": self._learned,
-            "running": self._running,
-        }
-
     def _state_dict(self) -> State:
         return {
-            **{name: part.state_dict() for name, part in self._stateful().items()},
+            "curriculum": self._curriculum.state_dict(),
             "attended": self._attended,
             "tested": self._tested,
             "tried": self._tried,
@@ -280,8 +244,7 @@ class Loop:
         }
 
     def _load_state_dict(self, state: State) -> None:
-        for name, part in self._stateful().items():
-            part.load_state_dict(state[name])
+        self._curriculum.load_state_dict(state["curriculum"])
         self._attended, self._tested = state["attended"], state["tested"]
         self._tried = state.get("tried", self._tested[0] if self._tested else 0)
         if "test_steps" in state:

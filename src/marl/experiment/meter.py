@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 from marl.core.stateful import State
 from marl.envs.contract import Environment, Rows
@@ -30,8 +30,11 @@ class SimulationMeter(Spectator):
         finally:
             self._allowed = math.inf
 
+    def testing(self, env: Environment, t_env: int) -> AbstractContextManager[None]:
+        return self.counting()
+
     @contextmanager
-    def testing(self, env: Environment, t_env: int) -> Iterator[None]:
+    def counting(self) -> Iterator[None]:
         self._testing, steps_before = True, self.latest
         self.latest = 0
         try:
@@ -47,6 +50,9 @@ class SimulationMeter(Spectator):
             self._testing = False
 
     def see(self, env: Environment, rows: Rows) -> None:
+        self.count(rows)
+
+    def count(self, rows: Rows) -> None:
         if self._testing:
             self.latest += len(rows) - int(rows.first.sum())
             self.on_step(self.latest)

@@ -8,21 +8,24 @@ from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
-from marl.checkpoints.checkpoint import Checkpoint
+from marl.checkpoints.checkpoint import Checkpoint, find_step
 from marl.checkpoints.store import CheckpointStore
 from marl.compat.pymarl_models import PyMARLModels, find_models
 from marl.compat.pymarl_weights import NETWORKS, load_pymarl
 from marl.config import Config, RunSettings
 from marl.core.errors import MarlError
 from marl.core.paths import command_line, shown
+from marl.core.specs import EnvSpec
 from marl.core.words import counted
 from marl.experiment.build import build, choose_device
+from marl.experiment.build_league import build_league
 from marl.experiment.display import Display
 from marl.experiment.fitting import Fitting
 from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
 from marl.experiment.room import require_room
+from marl.experiment.training import Solo
 from marl.experiment.wandb_sink import WandbSink
 from marl.experiment.weights import load_critic, load_weights
 from marl.runners.base import Spectator
@@ -55,30 +58,9 @@ def execute(
             display.say(line)
         if settings.use_wandb and not settings.evaluate:
             logger.sinks.append(WandbSink(config, folders))
-        paths = settings.checkpoint_path, settings.init_from, settings.critic_from
-        start, weights, critic = (find_models(p, settings.load_step) if p else None for p in paths)
-        checkpoint = start if isinstance(start, Checkpoint) else None
-        fitting = Fitting(config, [s for s in (weights, critic) if isinstance(s, Checkpoint)])
-        spectators = _spectators(config, folders, display, cleanup)
-        parts = cleanup.enter_context(
-            build(settings, checkpoint, folders.env_logs, spectators, fitting.complete)
-        )
-        config, settings, spec = fitting.config, fitting.config.settings, parts.runner.spec
-        parts.meter.total = fitting.survey.steps if fitting.survey else 0
-        logger.record_run(config.values, fitting.reasons, parts.backend)
-        display.say(f"{settings.name} on {settings.task}, seed {settings.seed}: {spec}")
-        display.say(str(parts.backend))
-        if fitting.told:
-            display.say(fitting.told)
-        if not settings.evaluate:
-            survey = partial(fitting.look, parts.runner)
-            require_room(parts.feed, parts.needs, settings.t_max, survey)
-
-        store = None
-        if settings.save_model and not settings.evaluate:
-            store = CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
-        loop = Loop(config, parts, logger, display, store)
-        _load(loop, start, weights, critic)
+        open_loop = _league_loop if settings.has_several_policies else _solo_loop
+        loop = open_loop(config, folders, logger, display, cleanup)
+        settings, store = loop.settings, loop.store
         if follow:
             cleanup.enter_context(follow(loop, folders))
         if settings.evaluate:
@@ -102,6 +84,61 @@ def execute(
         display.close()
         display.say(_closing_summary(loop, folders, program, time.monotonic() - began))
         return logger.latest
+
+
+def _solo_loop(
+    config: Config, folders: RunFolders, logger: Logger, display: Display, cleanup: ExitStack
+) -> Loop:
+    settings = config.settings
+    paths = settings.checkpoint_path, settings.init_from, settings.critic_from
+    start, weights, critic = (_one_policy(p, settings) if p else None for p in paths)
+    checkpoint = start if isinstance(start, Checkpoint) else None
+    fitting = Fitting(config, [s for s in (weights, critic) if isinstance(s, Checkpoint)])
+    spectators = _spectators(config, folders, display, cleanup)
+    parts = cleanup.enter_context(
+        build(settings, checkpoint, folders.env_logs, spectators, fitting.complete)
+    )
+    config, settings, spec = fitting.config, fitting.config.settings, parts.runner.spec
+    parts.meter.total = fitting.survey.steps if fitting.survey else 0
+    logger.record_run(config.values, fitting.reasons, parts.backend)
+    display.say(f"{settings.name} on {settings.task}, seed {settings.seed}: {spec}")
+    display.say(str(parts.backend))
+    if fitting.told:
+        display.say(fitting.told)
+    if not settings.evaluate:
+        survey = partial(fitting.look, parts.runner)
+        require_room(parts.feed, parts.needs, settings.t_max, survey)
+    loop = Loop(config, Solo(config, parts), logger, display, _store(config, folders, spec))
+    _load(loop, start, weights, critic)
+    return loop
+
+
+def _one_policy(path: Path, settings: RunSettings) -> Source:
+    found = find_models(path, settings.load_step)
+    return found.only() if isinstance(found, Checkpoint) else found
+
+
+def _league_loop(
+    config: Config, folders: RunFolders, logger: Logger, display: Display, cleanup: ExitStack
+) -> Loop:
+    settings = config.settings
+    path = settings.checkpoint_path
+    start = find_step(path, settings.load_step) if path else None
+    how = "Self-play" if settings.self_play else "A policy for each behaviour"
+    display.say(f"{how} on {settings.task}, seed {settings.seed}.")
+    parts = cleanup.enter_context(build_league(config, start, folders.env_logs, display.say))
+    logger.record_run(parts.config.values, parts.reasons, parts.backend)
+    store = _store(parts.config, folders, parts.league.lead.learner.spec)
+    loop = Loop(parts.config, parts.league, logger, display, store)
+    _load(loop, start, None, None)
+    return loop
+
+
+def _store(config: Config, folders: RunFolders, spec: EnvSpec) -> CheckpointStore | None:
+    settings = config.settings
+    if settings.evaluate or not settings.save_model:
+        return None
+    return CheckpointStore(folders.models, config.values, spec, settings.keep_checkpoints)
 
 
 @contextmanager
@@ -141,7 +178,7 @@ def _spectators(
 
 def _load(loop: Loop, start: Source | None, weights: Source | None, critic: Source | None) -> None:
     """From ``checkpoint_path``, ``init_from`` and ``critic_from``."""
-    learner, values, say = loop.learner, loop.config.values, loop.display.say
+    learner, values, say = loop.training.lead.learner, loop.config.values, loop.display.say
     if isinstance(weights, PyMARLModels):
         say(load_pymarl(learner, weights, values, ["agent"], optional=["mixer", "critic"]))
     elif weights:
@@ -162,7 +199,11 @@ def _closing_summary(
     loop: Loop, folders: RunFolders, program: Sequence[str], seconds: float
 ) -> str:
     clock, settings, final = loop.clock, loop.settings, loop.logger.latest["test_return_mean"]
-    ending = "Stopped by a callback after" if clock.t_env < settings.t_max else "Finished in"
+    ending = (
+        "Stopped by a callback after"
+        if loop.ends_early and clock.t_env < settings.t_max
+        else "Finished in"
+    )
     lines = [
         f"\n{ending} {timedelta(seconds=round(seconds))}: {counted(clock.t_env, 'step')}, "
         f"{counted(clock.episodes, 'episode')}, {counted(clock.updates, 'update')}.",

@@ -70,7 +70,7 @@ class WandbSink:
         for path in {one.path for one in (*saved[-1:], best_of(saved)) if one}:
             copy = files / "models" / path.name
             shutil.copytree(path, copy, ignore=shutil.ignore_patterns("experience.*"))
-            for file in copy.iterdir():
+            for file in filter(Path.is_file, copy.rglob("*")):
                 self._run.save(file, base_path=files, policy="end")
 
 

@@ -1,14 +1,10 @@
 """Collection in the learner's own process."""
 
-import copy
 from collections.abc import Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 
 from marl.controllers.base import Controller, Situation
-from marl.core import holdings
-from marl.core.attributes import of_controller
-from marl.core.backend import accelerate
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
 from marl.core.rewards import RewardSettings
@@ -19,6 +15,7 @@ from marl.core.survey import Survey
 from marl.envs.contract import EnvContext, Environment
 from marl.envs.factory import make_env
 from marl.envs.workers.supervision import Supervised, SupervisionSettings, Supervisor
+from marl.runners.acting import Acting
 from marl.runners.base import Runner, RunnerContext
 from marl.runners.rollout import Rollout
 from marl.runners.survey import survey
@@ -75,23 +72,15 @@ class LocalRunner(Runner):
         return survey(self._test_env, self.settings.rewards)
 
     def attach(self, controller: Controller) -> None:
-        # One row per slot is too little work for a GPU, and would wait for it at every step.
-        on_cpu = all(parameter.device.type == "cpu" for parameter in controller.parameters())
-        self._trained = self._acting = controller
-        if not on_cpu:
-            self._acting = copy.deepcopy(controller)
-            holdings.move({"mac": self._acting}, "cpu")
-            self._attributes = of_controller(self._trained), of_controller(self._acting)
-        accelerate(self._acting, self.context.backend)
+        self._acting = Acting(controller, self.context.backend)
+        acting = self._acting.controller
         rewards, spectators = self.settings.rewards, self.context.spectators
         watchdog = Watchdog(self.spec.actions, self.settings.longest_episode)
-        self._training = Rollout(self._train_env, self._acting, rewards, spectators, watchdog)
-        self._testing = Rollout(self._test_env, self._acting, rewards, spectators, watchdog)
+        self._training = Rollout(self._train_env, acting, rewards, spectators, watchdog)
+        self._testing = Rollout(self._test_env, acting, rewards, spectators, watchdog)
 
     def sync(self, parameters: Mapping[str, float]) -> None:
-        if self._acting is not self._trained:
-            self._acting.load_state_dict(self._trained.state_dict())
-            self._attributes[1].follow(self._attributes[0].save())
+        self._acting.sync()
         self._set_parameters(parameters)
 
     def _set_parameters(self, parameters: Mapping[str, float]) -> None:

@@ -1,21 +1,19 @@
 """One controller playing in one environment."""
 
 from collections.abc import Sequence
-from dataclasses import fields
 
 import numpy as np
 
-from marl.controllers.actor import Actor
 from marl.controllers.base import Controller, Situation
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.rewards import RewardSettings
-from marl.core.scheme import team_layout
 from marl.core.seeding import EpisodeSeeds
 from marl.core.stateful import State
 from marl.envs.contract import Environment, Rows
+from marl.envs.rows import rows_state
 from marl.runners.base import Spectator
-from marl.runners.recorder import Recorder
+from marl.runners.seat import Seat
 from marl.runners.watchdog import Watchdog
 
 
@@ -31,10 +29,7 @@ class Rollout:
         watchdog: Watchdog | None = None,
     ) -> None:
         self.env, self._spectators = env, spectators
-        self._watchdog = watchdog or Watchdog(env.spec.actions)
-        self._actor = Actor(controller)
-        layout = team_layout(env.spec, rewards.common_reward).extended(controller.extra_scheme())
-        self._recorder = Recorder(layout, rewards)
+        self._seat = Seat(controller, rewards, watchdog or Watchdog(env.spec.actions))
         self._rows: Rows | None = None
 
     @property
@@ -42,7 +37,7 @@ class Rollout:
         return self._rows is not None
 
     def start(self, seeds: EpisodeSeeds) -> None:
-        self._recorder.forget()
+        self._seat.recorder.forget()
         self._take(self.env.reset(seeds))
 
     def stop(self) -> None:
@@ -50,15 +45,9 @@ class Rollout:
         self._rows = None
 
     def step(self, situation: Situation, into: Collected) -> None:
-        rows = self._rows
-        assert rows is not None, "start() comes first"
-        self._watchdog.check(rows, *self._recorder.extent)
-        decision = self._actor.decide(rows, situation)
-        slots = rows.slot[rows.n_ended :]
-        self._recorder.note(slots, decision)
-        into.steps += len(slots)
-        into.agent_steps += int(np.count_nonzero(rows.view["acts"][rows.n_ended :]))
-        for episode, summary in self._take(self.env.step(decision.actions)):
+        assert self._rows is not None, "start() comes first"
+        actions = self._seat.answer(self._rows, situation, into)
+        for episode, summary in self._take(self.env.step(actions)):
             into.episodes.append(episode)
             into.summaries.append(summary)
 
@@ -69,13 +58,8 @@ class Rollout:
             self.cut(into, demand.fragment)
 
     def cut(self, into: Collected, at_least: int = 1) -> None:
-        """Hand over the open episodes' steps as fragments, where there are ``at_least`` so many."""
         assert self._rows is not None, "start() comes first"
-        waiting = set(self._rows.slot[self._rows.n_ended :].tolist())
-        into.episodes += self._recorder.cut(
-            lambda slot: self._actor.memory_at_last_row(slot, answered=slot not in waiting),
-            at_least,
-        )
+        self._seat.cut(self._rows, into, at_least)
 
     def play(
         self, n_episodes: int, seeds: EpisodeSeeds, situation: Situation
@@ -103,25 +87,17 @@ class Rollout:
 
     def snapshot(self) -> State | None:
         """The open episodes, or None if the environment can't go on from where it is."""
-        world = self.env.snapshot() if self._rows is not None else None
-        if world is None:
+        if self._rows is None or (world := self.env.snapshot()) is None:
             return None
-        rows = {field.name: getattr(self._rows, field.name) for field in fields(Rows)}
-        return {
-            "env": world,
-            "rows": {**rows, "info": [dict(info) for info in rows["info"]]},
-            "actor": self._actor.state_dict(),
-            "recorder": self._recorder.state_dict(),
-        }
+        return {"env": world, "rows": rows_state(self._rows), **self._seat.state_dict()}
 
     def restore(self, snapshot: State) -> None:
         self.env.restore(snapshot["env"])
         self._rows = Rows(**snapshot["rows"])
-        self._actor.load_state_dict(snapshot["actor"])
-        self._recorder.load_state_dict(snapshot["recorder"])
+        self._seat.load_state_dict(snapshot)
 
     def _take(self, rows: Rows) -> list[tuple[Episode, EpisodeSummary]]:
         self._rows = rows
         for spectator in self._spectators:
             spectator.see(self.env, rows)
-        return self._recorder.see(rows)
+        return self._seat.recorder.see(rows)

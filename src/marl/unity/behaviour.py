@@ -11,6 +11,7 @@ import numpy as np
 
 from marl.core.errors import EnvError
 from marl.core.specs import MAX_ACTION_WIDTH, ActionSpec
+from marl.core.teams import is_called
 from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
 from marl.unity import png, wire
@@ -105,8 +106,7 @@ class Behaviour:
         )
 
     def is_called(self, name: str) -> bool:
-        """A name without ``?team=N`` means every team."""
-        return name in (self.name, self.name.rpartition("?team=")[0])
+        return is_called(self.name, name)
 
     def readings(self, agents: Sequence[Any]) -> list[np.ndarray]:
         """An array ``[N, ...]`` for each sensor."""

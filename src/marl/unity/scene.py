@@ -1,36 +1,35 @@
-"""One running scene: the team in training, and whoever else plays in it."""
+"""One running scene: the teams in training, and whoever else plays in it."""
 
-import logging
 import time
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 from marl.core.errors import EnvError, SettingError, nearest
+from marl.core.teams import behaviour_key, side_of
 from marl.envs.contract import Actions, EnvContext, Rows
+from marl.envs.rows import join_rows, take_rows
 from marl.unity import wire
 from marl.unity.behaviour import Behaviour
+from marl.unity.census import Census
 from marl.unity.channels import Channels
 from marl.unity.layout import Layout
 from marl.unity.link import Link
 from marl.unity.others import Others, find_all
-from marl.unity.seating import Key, team_key
 from marl.unity.settings import UnitySettings, behaviour_names
-from marl.unity.side import Sent, Side, join_rows, take_rows
-
-logger = logging.getLogger(__name__)
+from marl.unity.side import Sent, Side
 
 _MOST_MESSAGES_TO_APPEAR = 1000  # so that a misspelt behaviour does not cost the whole time-out
+_LEAST_MESSAGES_TO_APPEAR = 20  # where every team is wanted, since they may decide in turn
 
 
 class Scene:
     """Call ``connect`` and ``discover``, then ``send`` and ``receive`` in turn.
 
-    Slots are numbered within the scene.
+    Each takes or returns an item for each of ``sides``, whose slots are numbered within the scene.
     """
 
-    side: Side
+    sides: list[Side]
 
     def __init__(self, link: Link, settings: UnitySettings, context: EnvContext, seed: int) -> None:
         self.link = link
@@ -54,66 +53,76 @@ class Scene:
         )
         self._send(wire.Message(), wire.RESET)
 
-    def discover(self) -> Rows:
-        """Play at random until every behaviour of the team has decided. Returns the first rows."""
-        settings = self._settings
-        independent = settings.ungrouped == "independent"
+    def discover(self, apart: bool = False, expected: Collection[str] = ()) -> list[Rows]:
+        """Play at random until the behaviours to train have decided. Returns the first rows.
+
+        ``apart`` makes a side of each team, and waits for the ``expected`` behaviours too.
+        """
+        settings, census = self._settings, Census(self._settings.ungrouped == "independent")
         deadline = time.monotonic() + self.link.timeout
-        sent = self._receive()
-        teams: dict[Key, set[int]] = defaultdict(set)
-        size, played = 0, False
-        for _ in range(_MOST_MESSAGES_TO_APPEAR):
-            names = self._names()
+        sent, played = self._receive(), False
+        for n_messages in range(_MOST_MESSAGES_TO_APPEAR):
+            names = self._teams() if apart else self._names()
             own = [part for part in sent if any(map(part[0].is_called, names))]
-            for agent in (agent for _, agents in own for agent in agents):
-                members = teams[team_key(agent, independent)]
-                (members.discard if agent.done else members.add)(agent.id)
-            size = max([size, *map(len, teams.values())])
+            census.count(own)
             found = find_all(names, self._behaviours.values())
-            if (found and any(teams.values())) or time.monotonic() > deadline:
+            is_complete = bool(found) and census.is_playing
+            if apart:
+                is_complete &= len(names) > 1 and n_messages >= _LEAST_MESSAGES_TO_APPEAR
+                is_complete &= {*expected} <= {*map(behaviour_key, self._behaviours)}
+            if is_complete or time.monotonic() > deadline:
                 break
-            played |= any(teams.values())
+            played |= census.is_playing
             message = wire.Message()
             rl_input = message.unity_input.rl_input
             self._others.act_at_random(own, rl_input)
             self._others.answer([part for part in sent if part not in own], rl_input)
             self._send(message, wire.STEP)
             sent = self._receive()
-        if not (found and size):
-            raise self._missing(names)
+        asked = behaviour_names(settings.behaviour) if settings.behaviour else []
+        if not (
+            found and census.largest and (not asked or find_all(asked, self._behaviours.values()))
+        ):
+            raise self._missing(asked or names)
 
-        if independent and len(teams) > 1 and all(alone for alone, _ in teams):
-            logger.warning(
-                "The scene's %d agents are in no group, so each plays its own episodes. "
-                "If they are one team, set env_args.ungrouped=team.",
-                len(teams),
-            )
-        layout = Layout(found, settings.state_sensor)
-        layout.check(settings.state_sensor)
-        self.side = Side(names, layout, settings.team_size or size, independent)
+        census.warn_of_loners()
+        if apart:
+            self.sides = [self._side([b.name], [b], census.largest_like(b.name)) for b in found]
+        else:
+            census.check_opponents(names)
+            self.sides = [self._side(names, found, census.largest)]
         return self.restart() if played else self._read(sent)
 
-    def restart(self) -> Rows:
+    def restart(self) -> list[Rows]:
         """Reset the scene. Its open episodes are dropped, since Unity does not end them."""
-        self.side.seating.abandon()
+        for side in self.sides:
+            side.seating.abandon()
         self._others.abandon()
         self._send(wire.Message(), wire.RESET)
         return self._read(self._receive())
 
-    def send(self, actions: Actions) -> None:
+    def send(self, actions: Sequence[Actions]) -> None:
         message = wire.Message()
         rl_input = message.unity_input.rl_input
-        self.side.answer(actions, rl_input)
+        for side, own in zip(self.sides, actions, strict=True):
+            side.answer(own, rl_input)
         if self._unplayed:
             with self._explained():
                 self._others.answer(self._unplayed, rl_input)
         self._send(message, wire.STEP)
 
-    def receive(self) -> Rows:
-        rows = self._read(self._receive())
-        if self._settings.hard_reset and rows.n_ended:
-            return join_rows([take_rows(rows, slice(rows.n_ended), rows.info), self.restart()])
-        return rows
+    def receive(self) -> list[Rows]:
+        reports = self._read(self._receive())
+        if self._settings.hard_reset and any(rows.n_ended for rows in reports):
+            endings = [take_rows(rows, slice(rows.n_ended), rows.info) for rows in reports]
+            return [join_rows(both) for both in zip(endings, self.restart(), strict=True)]
+        return reports
+
+    def _side(self, names: list[str], behaviours: list[Behaviour], size: int) -> Side:
+        settings = self._settings
+        layout = Layout(behaviours, settings.state_sensor)
+        layout.check(settings.state_sensor)
+        return Side(names, layout, settings.team_size or size, settings.ungrouped == "independent")
 
     def _send(self, message: Any, command: int) -> None:
         rl_input = message.unity_input.rl_input
@@ -138,21 +147,39 @@ class Scene:
             self._behaviours[name] = Behaviour.declared(self._brains[name], agent, channels_first)
         return self._behaviours[name]
 
-    def _read(self, sent: Sent) -> Rows:
-        side = self.side
-        with self._explained():
-            self._unplayed = [part for part in sent if not side.plays(part[0])]
-            rows = side.read([part for part in sent if side.plays(part[0])])
-        if self._settings.hard_reset and side.seating.n_slots > 1:
-            raise SettingError(
-                "env_args.hard_reset",
-                f"a reset restarts the whole scene, and this one has {side.seating.n_slots} areas. "
-                "Build it with one, and run several builds with batch_size_run.",
-            )
-        if side.ended:
-            stats = dict(zip(side.ended, self.channels.claim_stats(len(side.ended)), strict=True))
-            rows.info = [stats[slot] for slot in sorted(stats)]
-        return rows
+    def _read(self, sent: Sent) -> list[Rows]:
+        reports, self._unplayed = [], sent
+        stats: list[dict[str, float]] = []
+        for side in self.sides:
+            with self._explained():
+                rows = side.read([part for part in self._unplayed if side.plays(part[0])])
+                self._unplayed = [part for part in self._unplayed if not side.plays(part[0])]
+            if self._settings.hard_reset and (n_areas := side.seating.n_slots) > 1:
+                raise SettingError(
+                    "env_args.hard_reset",
+                    f"a reset restarts the whole scene, and this one has {n_areas} areas. "
+                    "Build it with one, and run several builds with batch_size_run.",
+                )
+            if side.ended:
+                if len(stats) != len(side.ended):  # teams that end together share them
+                    stats = self.channels.claim_stats(len(side.ended))
+                by_slot = dict(zip(side.ended, stats, strict=True))
+                rows.info = [by_slot[slot] for slot in sorted(by_slot)]
+            reports.append(rows)
+        return reports
+
+    def _teams(self) -> list[str]:
+        """The full names of those seen so far that the run is to play."""
+        asked = self._settings.behaviour
+        return sorted(
+            (
+                name
+                for name, behaviour in self._behaviours.items()
+                if not self._others.has_checkpoint(behaviour)
+                and (asked is None or any(map(behaviour.is_called, behaviour_names(asked))))
+            ),
+            key=lambda name: (side_of(name), name),
+        )
 
     def _names(self) -> list[str]:
         """The behaviours to train."""
@@ -164,7 +191,8 @@ class Scene:
             raise SettingError(
                 "env_args.behaviour",
                 f"the scene has several behaviours: {', '.join(self._behaviours)}. Name the one "
-                "to train, or several with commas to join them into one team.",
+                "to train, or several with commas to join them into one team. To train them all, "
+                "set self_play=True if they are opponents, or else policy_per_behaviour=True.",
             )
         return names
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from marl.core.errors import EnvError
 from marl.envs.contract import Actions, Rows, View
+from marl.envs.rows import join_rows, join_views
 from marl.unity.behaviour import Behaviour
 from marl.unity.layout import Layout
 from marl.unity.seating import Seating, Turn
@@ -139,31 +140,3 @@ class Side:
             if name != "state":
                 view[name][dead] = self._layout.idle_mask if name == "avail_actions" else 0
         return view
-
-
-_COLUMNS = ("slot", "first", "terminated", "truncated", "rewards", "team_reward")
-
-
-def join_views(views: Sequence[View]) -> View:
-    if len(views) == 1:
-        return views[0]
-    return {name: np.concatenate([view[name] for view in views]) for name in views[0]}
-
-
-def join_rows(parts: Sequence[Rows]) -> Rows:
-    """One after another."""
-    if len(parts) == 1:
-        return parts[0]
-    return Rows(
-        **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _COLUMNS},
-        view=join_views([part.view for part in parts]),
-        info=[info for part in parts for info in part.info],
-    )
-
-
-def take_rows(rows: Rows, index: np.ndarray | slice, info: Sequence[Mapping[str, float]]) -> Rows:
-    return Rows(
-        **{name: getattr(rows, name)[index] for name in _COLUMNS},
-        view={name: array[index] for name, array in rows.view.items()},
-        info=info,
-    )

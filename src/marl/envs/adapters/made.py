@@ -15,6 +15,7 @@ from marl.envs.adapters.common import AdapterSettings, construct
 from marl.envs.adapters.gym import GymEnv, GymSettings
 from marl.envs.adapters.images import Layout
 from marl.envs.adapters.pettingzoo import PettingZooEnv, PettingZooSettings
+from marl.envs.split import TeamsSettings
 from marl.envs.team import TeamEnv
 from marl.envs.wrappers import Wrapper, WrapperSettings, wrap
 
@@ -22,7 +23,7 @@ _OPEN: "WeakValueDictionary[int, MadeEnv]" = WeakValueDictionary()  # by the id 
 
 
 @dataclass(frozen=True)
-class MadeSettings(AdapterSettings):
+class MadeSettings(TeamsSettings, AdapterSettings):
     env: str = run_key("", "The function or class.")
     image_layout: Layout | None = setting(None, "As for `gym` and `pettingzoo`.")
     single_agent: bool = setting(False, "As for `gym`.")
@@ -52,7 +53,11 @@ def _adapted(made: Any, name: str, settings: MadeSettings) -> TeamEnv:
     if single_agent:
         raise SettingError("env_args.single_agent", "it is only for Gymnasium's environments.")
     if hasattr(made, "possible_agents") or hasattr(made, "agent_iter"):
-        return PettingZooEnv(PettingZooSettings(key=name, image_layout=layout), made)
+        return PettingZooEnv(
+            PettingZooSettings(key=name, image_layout=layout, sides=settings.sides), made
+        )
+    if settings.sides:
+        raise SettingError("env_args.sides", "it is only for PettingZoo's environments.")
     if not isinstance(made, TeamEnv):
         raise SettingError(
             "env",

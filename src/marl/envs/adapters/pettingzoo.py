@@ -19,6 +19,7 @@ from marl.envs.adapters.observations import ObservationReader, mask_inside, requ
 from marl.envs.adapters.states import StateReader
 from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
+from marl.envs.split import TeamsSettings, teams_of
 from marl.envs.team import Observation, Outcome, TeamEnv
 
 _PROBE_STEPS = 3
@@ -34,7 +35,7 @@ def from_epymarl(key: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class PettingZooSettings(SpaceSettings):
+class PettingZooSettings(TeamsSettings, SpaceSettings):
     example = "mpe2.simple_spread_v4"
     key: str = setting("", "A module with parallel_env, a registered id, or module:factory.")
 
@@ -54,6 +55,7 @@ class PettingZooEnv(TeamEnv):
         if not getattr(self.env, "possible_agents", None):
             raise EnvError(f"'{settings.key}' must list its possible_agents: a team has one size.")
         self.agents = list(self.env.possible_agents)
+        self.teams = teams_of(self.agents, getattr(settings, "sides", {}))
         shown = [self.env.observation_space(agent) for agent in self.agents]
         self._reader = ObservationReader(shown, layout=settings.image_layout)
         self._writer = ActionWriter([self.env.action_space(a) for a in self.agents])

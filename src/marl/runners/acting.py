@@ -1,0 +1,47 @@
+"""The controllers that act for one that is trained: itself or a copy, and its earlier selves."""
+
+import copy
+from typing import Literal
+
+from marl.controllers.base import Controller
+from marl.core import holdings
+from marl.core.attributes import of_controller
+from marl.core.backend import accelerate
+from marl.core.stateful import State
+
+
+class Acting:
+    """``controller`` is on the CPU: one row per slot is too little work for a GPU."""
+
+    def __init__(self, trained: Controller, backend: Literal["auto", "torch"]) -> None:
+        self._trained = self.controller = trained
+        if any(parameter.device.type != "cpu" for parameter in trained.parameters()):
+            self.controller = copy.deepcopy(trained)
+            holdings.move({"mac": self.controller}, "cpu")
+            self._attributes = of_controller(trained), of_controller(self.controller)
+        accelerate(self.controller, backend)
+
+    def sync(self) -> None:
+        if self.controller is not self._trained:
+            self.controller.load_state_dict(self._trained.state_dict())
+            self._attributes[1].follow(self._attributes[0].save())
+
+
+class Snapshots:
+    """Makes controllers that stay as ``controller`` once was. It must be just as built."""
+
+    def __init__(self, controller: Controller, backend: Literal["auto", "torch"]) -> None:
+        self._controller, self._backend = controller, backend
+        self._as_built, self._attributes = copy.deepcopy(controller), of_controller(controller)
+
+    def take(self) -> State:
+        weights, attributes = self._controller.state_dict(), self._attributes.save()
+        return copy.deepcopy({"weights": dict(weights), "attributes": attributes})
+
+    def revive(self, snapshot: State) -> Controller:
+        controller = copy.deepcopy(self._as_built)
+        attributes = of_controller(controller)
+        controller.load_state_dict(snapshot["weights"])
+        attributes.load(copy.deepcopy(snapshot["attributes"]))
+        accelerate(controller.eval(), self._backend)
+        return controller
