@@ -11,6 +11,6 @@ obs_agent_id: False  # the game gives a model no agent id, so one model can serv
 #   no_graphics: True           # faster, but cameras see nothing
 #   learning_time_scale: 20
 #   test_time_scale: 1          # to watch the tests in real time
-#   behaviour: Striker,Goalie   # which to train, if the scene has several
+#   behaviour: Healer,Tank      # which to train, if the scene has several
 #   team_size: 4                # if some agents appear or decide later than the rest
 #   ungrouped: team             # if the team has no SimpleMultiAgentGroup

@@ -284,3 +284,12 @@ def test_a_silent_scene_suggests_a_decision_requester():
         env.scenes[0].link.timeout = 0.2
         with pytest.raises(EnvError, match=r"no decision within 0\.2 s.*DecisionRequester"):
             next(episodes(env))
+
+
+def test_one_policy_on_both_sides_is_warned_of_and_opponents_are_no_team(caplog):
+    sides = {"Coop?team=0": [agent(0)], "Coop?team=1": [agent(1, group_id=2)]}
+    assert len(first_rows(sides, behaviour="Coop")[1]) == 2
+    assert "Coop?team=0 and Coop?team=1 have different team ids" in caplog.text
+    ungrouped = {name: [agent(n, group_id=0)] for n, name in enumerate(sides)}
+    with pytest.raises(SettingError, match="one team of the opponents"):
+        first_rows(ungrouped, behaviour="Coop", ungrouped="team")

@@ -33,6 +33,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "test_share": ("test_interval",),
     "test_give_up": ("test_interval", "test_share"),
     "test_at_start": ("test_interval",),
+    "test_greedy": (),
     "image_encoder": (),
     "buffer_steps": ("buffer_size",),
     "window": (),
@@ -270,6 +271,7 @@ def _rollouts(run: Choices, scene: Scene) -> None:
     if scene.is_sparse:
         floor = 10.0 ** (round(math.log10(scene.survey.reward_size)) - 1)
         run.offer("advantage_floor", floor, "a tenth of a reward: less is the critic's error")
+        run.offer("test_greedy", False, "its likeliest actions alone can go round in circles")
     if not (steps := run.value("rollout_steps")):  # the user counts in whole episodes
         return
     run.offer("lr", 1e-3, "rollouts are short")

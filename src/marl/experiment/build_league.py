@@ -157,6 +157,7 @@ def _build(
     weights, critic = (_source(config, name, key) for key in ("init_from", "critic_from"))
     rewards = config.settings.runner.settings.rewards
     require_support(config.settings, team.spec)
+    room.require([playing := room.open_episodes(team.spec, runner.settings.batch_size_run)])
     surveyed = _Surveyed(team.spec, partial(runner.survey, team, rewards))
     fitting = Fitting(config, [source for source in (weights, critic) if source])
     settings = fitting.complete(surveyed)
@@ -170,7 +171,7 @@ def _build(
         say(line)
     if fitting.told:
         say(fitting.told)
-    needs = [need, *(feed.needs(fitting.survey.episode_steps) if fitting.survey else ())]
+    needs = [playing, need, *(feed.needs(fitting.survey.episode_steps) if fitting.survey else ())]
     config = fitting.config
     built = _Built(
         replace(behaviour, config=config), Trainee(config, learner, feed), fitting, backend, needs

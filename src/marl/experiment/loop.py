@@ -8,6 +8,7 @@ import torch
 from marl.checkpoints.checkpoint import Checkpoint, PartName, best_before
 from marl.checkpoints.store import CheckpointStore
 from marl.config import Config
+from marl.config.upgrade import without_idle_keys
 from marl.core.curriculum import Curriculum
 from marl.core.stateful import State
 from marl.core.streams import nobody_reads
@@ -231,7 +232,8 @@ class Loop:
         self.training.load_experience(checkpoint.read("experience"), parameters)
 
     def _differs(self, checkpoint: Checkpoint, keys: tuple[str, ...]) -> bool:
-        return any(checkpoint.config.get(key) != self.config.values.get(key) for key in keys)
+        then, now = map(without_idle_keys, (checkpoint.config, self.config.values))
+        return any(then.get(key) != now.get(key) for key in keys)
 
     def _state_dict(self) -> State:
         return {
