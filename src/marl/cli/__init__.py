@@ -16,6 +16,7 @@ COMMANDS = {
     "ls": ("marl.cli.ls", "List the runs under a folder."),
     "show": ("marl.cli.show", "Describe one run."),
     "plot": ("marl.cli.plot", "Draw learning curves."),
+    "table": ("marl.cli.table", "Tabulate scores for a paper."),
     "report": ("marl.cli.report", "Compare runs in one HTML file."),
     "watch": ("marl.cli.watch", "Watch a checkpoint play, or record it."),
     "export": ("marl.cli.export", "Write a checkpoint as ONNX, for Unity."),

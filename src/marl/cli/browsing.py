@@ -1,4 +1,4 @@
-"""What ``ls``, ``show``, ``plot`` and ``report`` have in common."""
+"""What ``ls``, ``show``, ``plot``, ``table`` and ``report`` have in common."""
 
 import argparse
 import math
@@ -14,7 +14,9 @@ from marl.core.streams import silence
 from marl.core.words import counted
 from marl.results.files import number
 from marl.results.groups import Grouping, group_trials
+from marl.results.labels import Labels
 from marl.results.listing import list_runs, select
+from marl.results.published import Published, read_published
 from marl.results.runs import TEST_RETURN, Logged, Run, find_runs
 from marl.results.tables import printable
 from marl.results.trials import join_resumed
@@ -66,6 +68,31 @@ def comparing_parser(command: str, description: str) -> argparse.ArgumentParser:
     return parser
 
 
+def paper_parser(command: str, description: str) -> argparse.ArgumentParser:
+    """With the arguments that a paper's tables and figures share."""
+    parser = comparing_parser(command, description)
+    parser.add_argument(
+        "--labels",
+        type=user_path,
+        metavar="FILE",
+        help="your names and order for tasks and methods: a CSV file of name,label,colour",
+    )
+    parser.add_argument(
+        "--published",
+        action="append",
+        type=user_path,
+        default=[],
+        metavar="FILE",
+        help="scores to show beside yours: a CSV file of task,method,score,source; may be repeated",
+    )
+    parser.add_argument(
+        "--raw",
+        action="store_true",
+        help="take the IQM over tasks of the scores as they are, as suits win rates",
+    )
+    return parser
+
+
 def _step(word: str) -> float:
     if not number(word) >= 0:
         raise argparse.ArgumentTypeError(f"'{word}' is not a number of steps")
@@ -98,6 +125,20 @@ def chosen_groups(flags: argparse.Namespace) -> tuple[Grouping, list[Run]]:
     require_metric([part for trial in trials for part in trial.parts], flags.metric)
     ignore = [*flags.ignore, *(["t_max"] if math.isfinite(flags.until) else [])]
     return group_trials(trials, ignore), chosen
+
+
+def labelled_groups(flags: argparse.Namespace) -> tuple[Grouping, Labels, list[Published]]:
+    """The chosen groups and the published scores, under the user's labels."""
+    for path in filter(None, (flags.labels, *flags.published)):
+        if any(path.resolve() == output.resolve() for output in flags.output or ()):
+            raise MarlError(f"{path} is one of the inputs. Write to another file.")
+    # These first, since reading the runs may take long.
+    notes: list[str] = []
+    labels = Labels.read(flags.labels) if flags.labels else Labels()
+    published = [p for path in flags.published for p in read_published(path, flags.metric, notes)]
+    grouping, _ = chosen_groups(flags)
+    grouping.notes += notes
+    return grouping, labels, labels.apply(grouping, published, flags.metric)
 
 
 def add_output(parser: argparse.ArgumentParser, suffixes: Collection[str], what: str) -> None:

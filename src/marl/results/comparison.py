@@ -91,24 +91,35 @@ class Comparison:
 
 
 def compare(finished: Mapping[Group, Mapping[Trial, Line]], notes: list[str]) -> list[Comparison]:
-    """One comparison over all tasks, if there are several, and then one for each task.
-
-    Over all tasks, a score is scaled to [0, 1] by the lowest and the highest value that any
-    finished run logged on its task, as marl-eval does.
-    """
-    each = []
-    scaled: dict[Group, np.ndarray] = {}
-    tasks = group_by(finished, lambda group: group.task)
-    for task, groups in tasks.items():
-        finals = {group: _finals(list(finished[group].values())) for group in groups}
-        each.append(Comparison.of(task, {g.method: [finals[g]] for g in groups}, normalised=False))
-        logged = np.concatenate([y for group in groups for _, y in finished[group].values()])
-        scaled |= {g: (finals[g] - logged.min()) / (np.ptp(logged) or 1.0) for g in groups}
-    if len(tasks) < 2:
+    """One comparison over all tasks, if there are several, and then one for each task."""
+    seeds = {group: list(trials.values()) for group, trials in finished.items()}
+    each = [
+        Comparison.of(task, {g.method: [finals(seeds[g])] for g in groups}, normalised=False)
+        for task, groups in group_by(seeds, lambda group: group.task).items()
+    ]
+    if len(each) < 2 or not (everywhere := over_all_tasks(seeds, notes)):
         return each
+    scores = {method: [*map(finals, tasks)] for method, tasks in everywhere.items()}
+    return [Comparison.of(f"All {len(each)} tasks", scores, normalised=True), *each]
+
+
+def over_all_tasks(
+    seeds: Mapping[Group, Sequence[Line]], notes: list[str], normalised: bool = True
+) -> dict[str, list[list[Line]]]:
+    """The curves [task][run] of each method that played every task.
+
+    To normalise is to scale to [0, 1] by the lowest and the highest value that any of the runs
+    logged on the task, as marl-eval does.
+    """
+    tasks = group_by(seeds, lambda group: group.task)
+    scaled: dict[Group, list[Line]] = {}
+    for groups in tasks.values():
+        logged = np.concatenate([y for group in groups for _, y in seeds[group]])
+        low, span = (logged.min(), np.ptp(logged) or 1.0) if normalised else (0.0, 1.0)
+        scaled |= {group: [(x, (y - low) / span) for x, y in seeds[group]] for group in groups}
 
     everywhere = {}
-    for method, groups in group_by(finished, lambda group: group.method).items():
+    for method, groups in group_by(seeds, lambda group: group.method).items():
         if len(groups) < len(tasks):
             notes.append(
                 f"{method} has scores on {len(groups)} of {len(tasks)} tasks: "
@@ -118,11 +129,10 @@ def compare(finished: Mapping[Group, Mapping[Trial, Line]], notes: list[str]) ->
         everywhere[method] = [scaled[group] for group in groups]
         if len({*map(len, everywhere[method])}) > 1:
             notes.append(f"{method} has more runs on some tasks, and those weigh more in its IQM.")
-    title = f"All {len(tasks)} tasks"
-    return [Comparison.of(title, everywhere, normalised=True), *each] if everywhere else each
+    return everywhere
 
 
-def _finals(seeds: Sequence[Line]) -> np.ndarray:
+def finals(seeds: Sequence[Line]) -> np.ndarray:
     return np.array([y[-1] for _, y in seeds])
 
 
@@ -135,7 +145,7 @@ def score_table(finished: Mapping[Group, Mapping[Trial, Line]]) -> Table:
     table = [["Task", "Method", "Runs", "Steps", "Final mean [95% CI]", "Best of the mean curve"]]
     for group, trials in finished.items():
         seeds = list(trials.values())
-        final = bootstrap(statistics.mean, [_finals(seeds)])
+        final = bootstrap(statistics.mean, [finals(seeds)])
         means = align(seeds, max(len(x) for x, _ in seeds) * len(seeds))[1].mean(axis=1)
         best = float(np.nanmax([*means, final.value]))  # the seeds end at slightly different steps
         steps = f"{min(x[-1] for x, _ in seeds):,.0f}"

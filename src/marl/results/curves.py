@@ -1,17 +1,19 @@
 """A group's learning curve: the mean over its seeds, with an interval."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
 from marl.results.runs import Point
-from marl.results.statistics import bootstrap_curve
+from marl.results.statistics import Estimate, bootstrap, bootstrap_curve, interquartile_mean
 
 Axis = Literal["steps", "time"]
 Line = tuple[np.ndarray, np.ndarray]  # x, rising, and y
+
+ALIKE_STEPS = 1.1  # ends within this ratio are one: a test falls a little off its due step
 
 # Okabe and Ito's hues, made for colour-blind readers, then indigo and grey.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#332288", "#777777")
@@ -25,7 +27,7 @@ _TITLES = {
 @dataclass(frozen=True)
 class Band:
     x: np.ndarray
-    mean: np.ndarray
+    mean: np.ndarray  # over several tasks, the interquartile mean
     low: np.ndarray
     high: np.ndarray
     n_present: np.ndarray  # seeds that have a value at each x
@@ -46,7 +48,9 @@ def up_to(points: Sequence[Point], until: float) -> list[Point]:
     if not points or points[-1].step <= until:
         return list(points)
     last = min(points, key=lambda point: abs(point.step - until))
-    return [point for point in points if point.step <= max(min(last.step, 1.1 * until), until)]
+    return [
+        point for point in points if point.step <= max(min(last.step, ALIKE_STEPS * until), until)
+    ]
 
 
 def lines(
@@ -76,7 +80,9 @@ def smoothed(line: Line, window: int) -> Line:
     return x, (sums[index + reach + 1] - sums[index - reach]) / (2 * reach + 1)
 
 
-def align(seeds: Sequence[Line], max_points: int) -> tuple[np.ndarray, np.ndarray]:
+def align(
+    seeds: Sequence[Line], max_points: int, end: float = math.inf
+) -> tuple[np.ndarray, np.ndarray]:
     """Seeds are logged at different x. Returns common x [point] and their y [point, seed].
 
     A seed is interpolated between its points, held for half an interval beyond its ends, and NaN
@@ -88,6 +94,8 @@ def align(seeds: Sequence[Line], max_points: int) -> tuple[np.ndarray, np.ndarra
         x, near = seeds[index][0], slack[index]
         uncovered = np.searchsorted(grid, x - near) == np.searchsorted(grid, x + near, "right")
         grid = np.union1d(grid, x[uncovered])
+    if grid[-1] > end:
+        grid = np.append(grid[grid < end], end)
     grid = grid[np.unique(np.linspace(0, len(grid) - 1, max_points).round().astype(int))]
     columns = [
         np.where((grid >= x[0] - near) & (grid <= x[-1] + near), np.interp(grid, x, y), np.nan)
@@ -97,11 +105,37 @@ def align(seeds: Sequence[Line], max_points: int) -> tuple[np.ndarray, np.ndarra
 
 
 def band(seeds: Sequence[Line], max_points: int = 500) -> Band:
-    x, values = align(seeds, max_points)
+    def estimate(values: np.ndarray, present: np.ndarray) -> Estimate | None:
+        return bootstrap_curve(values[:, present]) if present.any() else None
+
+    return _band(seeds, max_points, estimate)
+
+
+def iqm_band(tasks: Sequence[Sequence[Line]], max_points: int = 200) -> Band:
+    """The interquartile mean of all tasks' runs, wherever every task has a run."""
+    task_of = np.repeat(np.arange(len(tasks)), [len(seeds) for seeds in tasks])
+
+    def estimate(values: np.ndarray, present: np.ndarray) -> Estimate | None:
+        scores = [values[:, present & (task_of == task)] for task in range(len(tasks))]
+        return bootstrap(interquartile_mean, scores) if all(s.size for s in scores) else None
+
+    # Cut first, so that the points are not spent on what only the longer tasks reach.
+    end = min(max(x[-1] for x, _ in seeds) for seeds in tasks)
+    return _band([line for seeds in tasks for line in seeds], max_points, estimate, end)
+
+
+def _band(
+    seeds: Sequence[Line],
+    max_points: int,
+    estimate: Callable[[np.ndarray, np.ndarray], Estimate | None],
+    end: float = math.inf,
+) -> Band:
+    """``estimate`` gets values [point, seed], and which seeds have one at those points."""
+    x, values = align(seeds, max_points, end)
     present = np.isfinite(values)
     estimates = np.full((3, len(x)), np.nan)
     for pattern in np.unique(present, axis=0):
         rows = (present == pattern).all(axis=1)
-        if pattern.any():
-            estimates[:, rows] = bootstrap_curve(values[rows][:, pattern])
+        if found := estimate(values[rows], pattern):
+            estimates[:, rows] = found
     return Band(x, estimates[0], estimates[1], estimates[2], present.sum(axis=1), len(seeds))

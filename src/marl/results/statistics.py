@@ -54,6 +54,21 @@ def performance_profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
     return mean([np.less.outer(thresholds, task) for task in scores])
 
 
+def t_half_width(runs: np.ndarray) -> float:
+    """Of the mean's interval by Student's t: t(n − 1) · s / √n."""
+    quantile = require("scipy.stats", "results").t.ppf((1 + CONFIDENCE) / 2, len(runs) - 1)
+    return float(quantile * runs.std(ddof=1) / np.sqrt(len(runs)))
+
+
+def welch_p_value(x: np.ndarray, y: np.ndarray) -> float:
+    """Two-sided, for equal means: t = (x̄ − ȳ) / √(s²ₓ / n + s²ᵧ / m)."""
+    if np.isclose(x.mean(), y.mean(), rtol=1e-6, atol=0):
+        return 1.0  # where no run varies, a rounding error would pass for a difference
+    moments = [moment for runs in (x, y) for moment in (runs.mean(), runs.std(ddof=1), len(runs))]
+    test = require("scipy.stats", "results").ttest_ind_from_stats
+    return float(test(*moments, equal_var=False).pvalue)
+
+
 def bootstrap(statistic: Callable[[Scores], np.ndarray], scores: Scores) -> Estimate:
     """The stratified percentile interval: runs are drawn again within each task, independently."""
     value = statistic(scores)
@@ -67,7 +82,7 @@ def bootstrap(statistic: Callable[[Scores], np.ndarray], scores: Scores) -> Esti
         method="percentile",
         confidence_level=CONFIDENCE,
         n_resamples=RESAMPLES,
-        batch=min(500, max(1, _SCORES_AT_ONCE // sum(task.shape[-1] for task in scores))),
+        batch=min(500, max(1, _SCORES_AT_ONCE // sum(task.size for task in scores))),
         rng=np.random.default_rng(0),  # the same runs always give the same figure
     )
     return Estimate(value, *result.confidence_interval)

@@ -5,7 +5,7 @@ import io
 import math
 import re
 import sys
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import rich.table
@@ -16,7 +16,56 @@ from marl.results.differences import text
 
 Table = Sequence[Sequence[str]]  # the first row is the heading
 
+# pdfLaTeX has these only as mathematics, and names such as Q(λ) need them.
+_SYMBOLS = dict(
+    pair.split(":")
+    for pair in [
+        "α:alpha",
+        "β:beta",
+        "γ:gamma",
+        "δ:delta",
+        "ε:varepsilon",
+        "ϵ:epsilon",
+        "ζ:zeta",
+        "η:eta",
+        "θ:theta",
+        "ι:iota",
+        "κ:kappa",
+        "λ:lambda",
+        "μ:mu",
+        "ν:nu",
+        "ξ:xi",
+        "π:pi",
+        "ρ:rho",
+        "σ:sigma",
+        "τ:tau",
+        "υ:upsilon",
+        "φ:varphi",
+        "ϕ:phi",
+        "χ:chi",
+        "ψ:psi",
+        "ω:omega",
+        "Γ:Gamma",
+        "Δ:Delta",
+        "Θ:Theta",
+        "Λ:Lambda",
+        "Ξ:Xi",
+        "Π:Pi",
+        "Σ:Sigma",
+        "Φ:Phi",
+        "Ψ:Psi",
+        "Ω:Omega",
+        "±:pm",
+        "×:times",
+        "≤:leq",
+        "≥:geq",
+        "≈:approx",
+        "∞:infty",
+    ]
+)
 _LATEX = {
+    **{letter: f"$\\{name}$" for letter, name in _SYMBOLS.items()},
+    "−": "$-$",
     **{sign: f"\\{sign}" for sign in "&%$#_{}"},
     "\\": r"\textbackslash{}",
     "~": r"\textasciitilde{}",
@@ -35,6 +84,12 @@ def printable(words: str) -> str:
     if words.isprintable():
         return words
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in words)
+
+
+def listed(names: Iterable[str], most: int = 10) -> str:
+    """For a message: each once, in quotes."""
+    quoted = [f"'{name}'" for name in dict.fromkeys(names)]
+    return ", ".join(quoted[:most]) + (f" and {len(quoted) - most} more" if quoted[most:] else "")
 
 
 def brief(value: Any) -> str:
@@ -76,11 +131,6 @@ def as_csv(table: Sequence[Sequence[Any]]) -> str:
     return "".join(lines)
 
 
-def as_markdown(table: Table) -> str:
-    heading, *rows = ([markdown_text(cell) for cell in row] for row in table)
-    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
-
-
 def markdown_text(words: str) -> str:
     # An underscore inside a word means nothing, and a bracket nothing without "](" or "][".
     return re.sub(
@@ -88,13 +138,31 @@ def markdown_text(words: str) -> str:
     )
 
 
-def as_latex(table: Table) -> str:
-    """A ``tabular`` with the rules of the package booktabs."""
-    heading, *rows = (" & ".join(map(latex_text, row)) + r" \\" for row in table)
-    begin = f"\\begin{{tabular}}{{{'l' * len(table[0])}}}"
-    lines = [begin, r"\toprule", heading, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+def as_markdown(table: Table, escape: Callable[[str], str] = markdown_text) -> str:
+    heading, *rows = ([escape(cell) for cell in row] for row in table)
+    return "".join(f"| {' | '.join(row)} |\n" for row in (heading, ["---"] * len(heading), *rows))
 
 
 def latex_text(words: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in printable(words))
+    escaped = "".join(_LATEX.get(character, character) for character in printable(words))
+    return re.sub(r"-(?=-)|[!?](?=`)", r"\g<0>{}", escaped)  # TeX would join each pair into one
+
+
+def beyond_pdflatex(document: str) -> str:
+    """Its letters that are neither Latin nor common punctuation."""
+    return "".join(sorted({c for c in document if c > "\u017f" and c not in "–—‘’“”…†‡"}))
+
+
+def as_latex(
+    table: Table,
+    escape: Callable[[str], str] = latex_text,
+    align: str = "l",
+    rules_after: Collection[int] = (),
+) -> str:
+    """A ``tabular`` with the rules of the package booktabs. ``align`` spares the first column."""
+    lines = [f"\\begin{{tabular}}{{l{align * (len(table[0]) - 1)}}}", r"\toprule"]
+    for index, row in enumerate(table):
+        lines.append(" & ".join(map(escape, row)) + r" \\")
+        if index == 0 or index in rules_after:
+            lines.append(r"\midrule")
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}"]) + "\n"
