@@ -161,7 +161,8 @@ def test_a_pdf_is_as_wide_as_asked_and_holds_all_its_text(
 ):
     write_sweep(tmp_path)
     cited = "task,method,score,source\nrace,B,9," + "A long source " * 6
-    figure = drawn(f"--width {words}", published=cited)
+    labels = "name,label\nrace\nmaze,mamujoco-HumanoidStandup-9|8 (env_args.time_limit=500)"
+    figure = drawn(f"--width {words}", published=cited, labels=labels)
     points = re.search(rb"/MediaBox \[ 0 0 (\S+)", (tmp_path / "a.pdf").read_bytes())[1]
     assert float(points) == pytest.approx(72 * inches)
     assert figure.axes[0].get_gridspec().ncols == n_columns

@@ -50,6 +50,7 @@ def flat(learner, feed):
         "vdn env=skirmish",
         "vdn runner=parallel n_workers=1",
         "vdn env=gym env_args.key=lbforaging:Foraging-5x5-2p-1f-v3",
+        "mappo env=mamujoco env_args.key=Hopper-3x1 rollout_steps=30",
     ],
 )
 def test_a_run_that_is_stopped_and_resumed_equals_the_unbroken_one(variant, tmp_path, monkeypatch):

@@ -9,6 +9,7 @@ ENVIRONMENTS = Registry(
         "foraging": "marl.tasks.foraging:Foraging",
         "gym": "marl.envs.adapters.gym:GymEnv",
         "gymma": "marl.envs.adapters.gym:GymEnv",
+        "mamujoco": "marl.envs.adapters.mamujoco:MaMuJoCo",
         "matrix": "marl.tasks.games:MatrixGame",
         "pettingzoo": "marl.envs.adapters.pettingzoo:PettingZooEnv",
         "push": "marl.tasks.scenes.push:Push",

@@ -203,7 +203,8 @@ class Plot:
     def _label(self, axes: Any, task: str, last_x: float, width: float, height: float) -> float:
         """Returns the unit of x."""
         per_inch = 110 / axes.title.get_fontsize()  # letters
-        axes.set_title(_wrapped(printable(task), round(width * per_inch)))
+        room = width - 0.3 if self.width else width  # a title is centred beside the y-axis's text
+        axes.set_title(_wrapped(printable(task), round(room * per_inch)))
         axes.set_ylabel(_wrapped(printable(self._y_label), round(height * per_inch)))
         if self.axis == "steps":
             axes.set_xlabel("Environment steps")

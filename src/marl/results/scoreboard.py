@@ -59,7 +59,7 @@ class Scoreboard:
             notes += _cautions(task, scores, [steps[group] for group in groups])
         overall = None
         if len(tasks) > 1 and (everywhere := over_all_tasks(seeds, notes, normalised)):
-            overall = _overall({m: [*map(finals, t)] for m, t in everywhere.items()}, sign)
+            overall = overall_standing({m: [*map(finals, t)] for m, t in everywhere.items()}, sign)
         return Scoreboard(tasks, overall, [*steps.values()], interval, normalised, lowest_wins)
 
 
@@ -84,7 +84,7 @@ def best_on_task(runs: Mapping[str, np.ndarray]) -> str | None:
     return best if chance < 1 - statistics.CONFIDENCE else None
 
 
-def _overall(runs: Mapping[str, statistics.Scores], sign: int) -> Standing:
+def overall_standing(runs: Mapping[str, statistics.Scores], sign: int = 1) -> Standing:
     """The best is one whose interval overlaps no other's.
 
     With few runs these intervals are too narrow, so a test of the difference would pass too often.
