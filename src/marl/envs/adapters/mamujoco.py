@@ -7,15 +7,15 @@ import numpy as np
 from marl.core.errors import EnvError, SettingError
 from marl.core.optional import require
 from marl.core.settings import setting
-from marl.envs.adapters.common import SpaceSettings, construct
-from marl.envs.adapters.pettingzoo import PettingZooEnv
+from marl.envs.adapters.common import construct
+from marl.envs.adapters.pettingzoo import PettingZooEnv, PettingZooSettings
 from marl.envs.contract import Actions
 from marl.envs.once import warn_once
 from marl.envs.team import Observation, Outcome
 
 
 @dataclass(frozen=True)
-class MaMuJoCoSettings(SpaceSettings):
+class MaMuJoCoSettings(PettingZooSettings):
     example = "HalfCheetah-2x3"
     key: str = setting(
         "", "A robot and how it is divided, such as Ant-4x2. Alone, it is one agent."
