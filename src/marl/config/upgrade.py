@@ -27,6 +27,18 @@ _AS_BEFORE: dict[str, Any] = {
     "output_gain": 0.01,
     **dict.fromkeys(("feed", "reward_bonus", "huber_delta", "value_clip", "target_kl")),
     **dict.fromkeys(("anneal_time", "lr_finish", "eps_clip_finish", "entropy_coef_finish")),
+    "extrinsic_strength": 1,
+    **dict.fromkeys(("curiosity_strength", "rnd_strength", "gail_strength"), 0),
+    **dict.fromkeys(("curiosity_hidden_dim", "rnd_hidden_dim", "gail_hidden_dim"), 128),
+    "curiosity_lr": 3e-4,
+    "rnd_lr": 1e-4,
+    "gail_lr": 3e-4,
+    "gail_use_actions": False,
+    **dict.fromkeys(
+        ("demo_path", "gail_demo_path", "demo_fill_buffer", "bc_strength", "bc_epochs")
+    ),
+    "bc_steps": 50_000,
+    "bc_batch_size": 128,
 }
 
 

@@ -19,6 +19,7 @@ from marl.learners.critic_memory import CriticMemory
 from marl.learners.feeds.fresh import RolloutSettings
 from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
 from marl.learners.returns import Returns, ReturnSettings, squared
+from marl.learners.signals.settings import CloningSettings
 from marl.nets.critics.base import Assessment, CriticContext, ValueCritic
 from marl.nets.extras import Extras
 from marl.ops.distributions import ActionDistribution
@@ -57,6 +58,7 @@ class ActorCriticSettings:
     target_kl: float | None = setting(
         None, "End the policy's passes once it has moved this far from the old one.", above=0
     )
+    cloning: CloningSettings = group(CloningSettings)
 
     def __post_init__(self) -> None:
         if not issubclass(self.critic_type.factory, ValueCritic):

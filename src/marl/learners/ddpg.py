@@ -20,6 +20,7 @@ from marl.learners.base import Learner, Loss, Supports, UpdateResult
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import ActorCriticOptimiserSettings, Optimiser
 from marl.learners.returns import Returns, ReturnSettings, td_loss
+from marl.learners.signals.settings import CloningSettings
 from marl.learners.targets import Targets, TargetSettings
 from marl.nets.critics.base import ActionCritic, taken_actions
 from marl.nets.critics.ensemble import CriticEnsemble
@@ -46,6 +47,7 @@ class DDPGSettings:
     targets: TargetSettings = group(TargetSettings)
     optimiser: ActorCriticOptimiserSettings = group(ActorCriticOptimiserSettings)
     replay: ReplaySettings = group(ReplaySettings)
+    cloning: CloningSettings = group(CloningSettings)
 
     def __post_init__(self) -> None:
         if not issubclass(self.critic_type.factory, ActionCritic):

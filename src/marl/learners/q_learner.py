@@ -16,6 +16,7 @@ from marl.learners.base import Learner, Loss, Supports, UpdateResult
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.returns import Returns, ReturnSettings, TDLoss, td_loss
+from marl.learners.signals.settings import CloningSettings
 from marl.learners.targets import Targets, TargetSettings
 from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer, MixerContext
@@ -31,6 +32,7 @@ class QSettings:
     targets: TargetSettings = group(TargetSettings)
     optimiser: OptimiserSettings = group(OptimiserSettings)
     replay: ReplaySettings = group(ReplaySettings)
+    cloning: CloningSettings = group(CloningSettings)
 
 
 class QLearner(Learner[QSettings, ValueController]):

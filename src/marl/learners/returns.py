@@ -19,6 +19,7 @@ from marl.core.rewards import RewardSettings
 from marl.core.settings import Part, group, part, setting
 from marl.core.specs import EnvSpec
 from marl.learners.bonus import RewardBonus
+from marl.learners.signals.settings import SignalSettings
 from marl.nets.moments import Observer, RunningMoments, steps_of
 from marl.ops.scan import backward_scan
 
@@ -42,6 +43,7 @@ class ReturnSettings:
     huber_delta: float | None = setting(
         None, "Errors of values count linearly beyond this size, in place of squared.", above=0
     )
+    signals: SignalSettings = group(SignalSettings)
 
 
 class Returns(Observer):

@@ -57,6 +57,9 @@ class ReplaySettings:
         at_least=0,
         below=1,
     )
+    demo_fill_buffer: bool | None = setting(
+        None, "Start the buffer with the episodes of `demo_path`; by default, if they suit it."
+    )
 
     def __post_init__(self) -> None:
         if self.buffer_size is None and self.buffer_steps is None:

@@ -1,0 +1,1 @@
+"""Rewards beside the game's own: curiosity, RND and GAIL."""
