@@ -97,6 +97,7 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
         self.returns = Returns(settings.returns, self.spec)
         self.optimiser = Optimiser(settings.optimiser, [self.mac])
         self.critic_optimiser = Optimiser(settings.optimiser.for_critic(), [self.critic])
+        self._set_up_cloning(settings.cloning, settings.optimiser.lr, self.returns)
 
     @classmethod
     def supports(cls, settings: ActorCriticSettings) -> Supports:

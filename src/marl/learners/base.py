@@ -20,8 +20,11 @@ from marl.core.episode import Episode
 from marl.core.errors import SettingError
 from marl.core.schedules import Schedule
 from marl.core.stateful import State
+from marl.learners.cloning import Cloning
 from marl.learners.optimiser import Optimiser
+from marl.learners.recordings import Recordings
 from marl.learners.returns import Returns
+from marl.learners.signals.settings import CloningSettings, idle_keys
 from marl.learners.targets import Targets
 from marl.nets.moments import Observer
 
@@ -62,7 +65,7 @@ class UpdateResult:
 
 
 class Learner(ABC, Generic[S, C]):
-    """Built as ``cls(settings, controller)``. It never logs or touches files.
+    """Built as ``cls(settings, controller)``. It never logs or writes files.
 
     Every attribute that has a ``state_dict`` is saved under its name, and every module among them
     is moved by ``to``: a subclass need only assign its networks and optimisers. Its other
@@ -71,10 +74,12 @@ class Learner(ABC, Generic[S, C]):
 
     not_saved: tuple[str, ...] = (
         *("settings", "spec", "annealing"),
-        *("_attributes", "_nested", "_observers", "_trained"),
+        *("_attributes", "_nested", "_observers", "_opened", "_trained"),
     )
     annealing = Schedule(0.0, 1.0, math.inf)  # the run's, from steps to ``anneal_progress``
     anneal_progress = 0.0  # see ``annealed``
+    _cloning: Cloning | None = None
+    _opened = False
 
     def __init__(self, settings: S, controller: C) -> None:
         self.settings, self.mac = settings, controller
@@ -94,18 +99,49 @@ class Learner(ABC, Generic[S, C]):
 
     def learn(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         """``update`` in training mode. Acting and targets never see dropout, say."""
+        notes = self.open_recordings()  # a feed of ours has done so already
         self.anneal_progress = self.annealing(clock.t_env)
         for optimiser in self._parts(Optimiser):
             optimiser.anneal_progress = self.anneal_progress
         self._set_training(True)
         try:
-            result = self.update(batch, clock)
-            for bonus in filter(None, (returns.bonus for returns in self._parts(Returns))):
-                paid = {"bonus_mean": bonus.latest_mean}
-                result = replace(result, metrics={**result.metrics, **paid, **bonus.update(batch)})
-            return result
+            result, more = self.update(batch, clock), dict[str, Tensor | float]()
+            for returns in self._parts(Returns):
+                more |= returns.update_bonuses(batch)
+            if self._cloning:
+                more |= self._cloning.update(batch, clock.t_env)
         finally:
             self._set_training(False)
+        if not (more or notes):
+            return result
+        return replace(result, metrics={**result.metrics, **more}, notes=[*notes, *result.notes])
+
+    def open_recordings(self, keep: Callable[[Recordings], str | None] | None = None) -> list[str]:
+        """Once, as training begins. Returns lines for the user on what is done with them.
+
+        A feed may ``keep`` those of ``demo_path``, and then says how.
+        """
+        if self._opened:
+            return []
+        notes, uses = list[str](), dict[Recordings, list[str]]()
+        held = (part for _, part in holdings.walk(holdings.attributes(self), _inside))
+        for signals in dict.fromkeys(part.signals for part in held if isinstance(part, Returns)):
+            notes += signals.notes()
+            if signals.recordings:
+                kept = keep(signals.recordings) if keep else None
+                uses[signals.recordings] = [kept] if kept else []
+            if signals.gail:
+                uses.setdefault(signals.gail.recordings, []).append("GAIL rewards play like theirs")
+        if self._cloning:
+            uses[self._cloning.recordings].insert(0, str(self._cloning))
+        elif isinstance(cloning := getattr(self.settings, "cloning", None), CloningSettings):
+            needs = "bc_strength" if cloning.demos.demo_path else "demo_path"
+            notes += idle_keys(cloning, "bc_", needs)
+        for recordings, ways in uses.items():
+            said = f"Learning from {recordings}: {'; '.join(ways)}." if ways else None
+            notes.append(said or "'demo_path' has no effect: nothing here learns from it.")
+        self._opened = True
+        return notes
 
     def observe(self, episodes: Sequence[Episode]) -> None:
         """Show newly collected episodes to every normaliser."""
@@ -164,6 +200,12 @@ class Learner(ABC, Generic[S, C]):
     def checkpoint_notes(self) -> list[str]:
         """Lines for the user, each once, on attributes that a resume would not get right."""
         return self._attributes.news()
+
+    def _set_up_cloning(self, settings: CloningSettings, lr: float, returns: Returns) -> None:
+        """Turn it on, if the settings ask for it. ``lr`` is the controller's."""
+        if (recordings := returns.signals.recordings) and settings.bc_strength != 0:
+            on_policy = self.supports(self.settings).on_policy
+            self._cloning = Cloning(settings, self.mac, lr, recordings, on_policy)
 
     @cached_property
     def _attributes(self) -> Attributes:

@@ -84,6 +84,7 @@ class DDPGLearner(Learner[DDPGSettings, PolicyController]):
         self.target_mac = self.make_target_policy()
         self.optimiser = Optimiser(settings.optimiser, [self.mac])
         self.critic_optimiser = Optimiser(settings.optimiser.for_critic(), [self.critic])
+        self._set_up_cloning(settings.cloning, settings.optimiser.lr, self.returns)
 
     @classmethod
     def supports(cls, settings: DDPGSettings) -> Supports:

@@ -57,6 +57,7 @@ class QLearner(Learner[QSettings, ValueController]):
         self.target_mac = self.targets.copy_of(self.mac)
         self.target_mixer = self.targets.copy_of(self.mixer)
         self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer, *more])
+        self._set_up_cloning(settings.cloning, settings.optimiser.lr, self.returns)
 
     @classmethod
     def supports(cls, settings: QSettings) -> Supports:

@@ -19,6 +19,7 @@ from marl.core.rewards import RewardSettings
 from marl.core.settings import Part, group, part, setting
 from marl.core.specs import EnvSpec
 from marl.learners.bonus import RewardBonus
+from marl.learners.signals.mixture import Mixture
 from marl.learners.signals.settings import SignalSettings
 from marl.nets.moments import Observer, RunningMoments, steps_of
 from marl.ops.scan import backward_scan
@@ -59,6 +60,7 @@ class Returns(Observer):
         self.reward_moments = RunningMoments(size) if settings.standardise_rewards else None
         self.return_moments = RunningMoments(size) if settings.standardise_returns else None
         self.bonus = settings.reward_bonus.build(spec) if settings.reward_bonus else None
+        self.signals = Mixture(settings.signals, spec, settings.rewards)
 
     def observe(self, episodes: Sequence[Episode]) -> None:
         if self.reward_moments:
@@ -69,7 +71,17 @@ class Returns(Observer):
         rewards = batch["reward"][:, :-1]
         if self.reward_moments:
             rewards = self.reward_moments.standardise(rewards)
+        rewards = self.signals.mixed(rewards, batch)
         return rewards + self.bonus.of(batch) if self.bonus else rewards
+
+    def update_bonuses(self, batch: EpisodeBatch) -> dict[str, Tensor | float]:
+        """Train the bonus and the signals. Returns numbers to log."""
+        metrics: dict[str, Tensor | float] = {}
+        if self.bonus:
+            metrics = {"bonus_mean": self.bonus.latest_mean, **self.bonus.update(batch)}
+        for signal in self.signals.on:
+            metrics |= signal.update(batch)
+        return metrics
 
     def discounts(self, batch: EpisodeBatch) -> Tensor:
         """``[B, T - 1, 1]``: γ, or 0 where nothing follows."""

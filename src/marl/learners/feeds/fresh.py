@@ -87,6 +87,8 @@ class FreshFeed(Feed):
         return []
 
     def updates(self, clock: Clock) -> Iterator[UpdateResult]:
+        if notes := self.learner.open_recordings():
+            yield UpdateResult({}, notes=notes)
         while self._ready:
             episodes = [replace(e, constants=self._constants(e)) for e in self._ready.pop(0)]
             batch = EpisodeBatch.from_episodes(self._layout, episodes).to(self.device)

@@ -10,6 +10,7 @@ import torch
 from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.core.collection import Collected, Demand
+from marl.core.episode import Episode
 from marl.core.errors import ConfigError, SettingError
 from marl.core.memory import Need, describe_bytes, memory_limit
 from marl.core.schedules import Schedule
@@ -20,9 +21,11 @@ from marl.data.priorities import Priorities
 from marl.data.successes import Successes
 from marl.learners.base import UpdateResult
 from marl.learners.feeds.base import Feed, FeedContext
+from marl.learners.recordings import Recordings
 
 EPISODES_BEFORE_ESTIMATE = 8
 PEAK_FACTOR = 2.25  # growing and resuming each hold two copies for a moment
+_OF_A_DRAW = {"log_probs", "unsquashed_actions"}
 
 
 @dataclass(frozen=True)
@@ -101,6 +104,7 @@ class ReplayFeed(Feed):
         self._stored_steps = 0
         self._prepared = False
         self._checked_at_bytes = 0
+        self._begun = self._has_recordings = False
 
     def demand(self) -> Demand:
         return Demand(episodes=1, random=self.prefill() is not None)
@@ -122,13 +126,10 @@ class ReplayFeed(Feed):
         ]
 
     def store(self, collected: Collected) -> list[str]:
-        settings = self.settings
+        settings, notes = self.settings, self._begin()
         self.learner.observe(collected.episodes)
         for episode in collected.episodes:
-            first_item = self.buffer.items.stop
-            self.buffer.insert(episode)
-            if self.successes:
-                self.successes.note(episode, first_item)
+            self._insert(episode)
             self._stored_steps += len(episode)
             if self._ready():
                 per_step = settings.updates_per_step
@@ -137,9 +138,11 @@ class ReplayFeed(Feed):
                 )
         if self.priorities:
             self.priorities.follow(self.buffer.items)
-        return self._check_memory()
+        return notes + self._check_memory()
 
     def updates(self, clock: Clock) -> Iterator[UpdateResult]:
+        if notes := self._begin():
+            yield UpdateResult({}, notes=notes)
         if not self._prepared and self._ready():
             # A resumed run that lost its buffer fills it again, but its critic is trained.
             if not clock.updates:
@@ -171,7 +174,7 @@ class ReplayFeed(Feed):
             "due": self._due,
             "stored_steps": self._stored_steps,
             "prepared": self._prepared,
-        }
+        } | ({"has_recordings": True} if self._has_recordings else {})
 
     def load_state_dict(self, state: State) -> None:
         self.buffer.load_state_dict(state["buffer"])
@@ -183,6 +186,54 @@ class ReplayFeed(Feed):
             self.successes.load_state_dict(state["successes"])
         self._due, self._stored_steps = state["due"], state["stored_steps"]
         self._prepared = state["prepared"]
+        self._has_recordings = state.get("has_recordings", False)
+
+    def _insert(self, episode: Episode) -> None:
+        first_item = self.buffer.items.stop
+        self.buffer.insert(episode)
+        if self.successes:
+            self.successes.note(episode, first_item)
+
+    def _begin(self) -> list[str]:
+        """Not on being built, as a run that only evaluates must not open recordings."""
+        if self._begun:
+            return []
+        asked, left_out = self.settings.demo_fill_buffer, list[str]()
+
+        def keep(recordings: Recordings) -> str | None:
+            if self._has_recordings:
+                return "the buffer has had them"
+            if not (why := self._why_unfit(recordings)):
+                return self._fill(recordings.episodes)
+            if asked:
+                raise SettingError("demo_fill_buffer", f"recordings can't be replayed: {why}.")
+            left_out.append(f"The recordings stay out of the buffer: {why}.")
+            return None
+
+        notes = self.learner.open_recordings(None if asked is False else keep)
+        if asked and not self._has_recordings:
+            raise SettingError("demo_fill_buffer", "it needs recordings: set demo_path.")
+        self._begun = True
+        return notes + left_out
+
+    def _why_unfit(self, recordings: Recordings) -> str | None:
+        given = recordings.layout.fields.keys() | _OF_A_DRAW
+        if lacking := sorted(self.buffer.layout.fields.keys() - given):
+            return f"they lack this controller's {', '.join(lacking)}"
+        if not self.settings.demo_fill_buffer and recordings.lack_teammates:
+            return "they show an agent without its team (demo_fill_buffer=True overrules this)"
+        return None
+
+    def _fill(self, episodes: list[Episode]) -> str:
+        """They count as neither prefill nor a reason to update, and are forgotten in their turn."""
+        self.learner.observe(episodes)
+        for episode in episodes:
+            self._insert(_as_if_drawn(episode))
+        if self.priorities:
+            self.priorities.follow(self.buffer.items)
+        self._has_recordings, count = True, self.buffer.episodes_in_buffer
+        fit = f"the last {count:,}, as no more fit" if count < len(episodes) else "them"
+        return f"the buffer starts with {fit}"
 
     def _most_steps(self, episode_steps: float) -> float:
         in_episodes = (self.settings.buffer_size or inf) * episode_steps
@@ -232,3 +283,11 @@ class ReplayFeed(Feed):
                 f"only {describe_bytes(limit)} of memory. {self._remedy}"
             )
         return [f"{words}."] if is_first else []
+
+
+def _as_if_drawn(episode: Episode) -> Episode:
+    """With the fields that a stochastic controller stores, for a policy that was certain."""
+    rows = episode.rows
+    unsquashed = np.arctanh(rows["continuous_actions"].clip(-0.999, 0.999))
+    certain = np.zeros(rows["acts"].shape, np.float32)
+    return Episode(rows | {"log_probs": certain, "unsquashed_actions": unsquashed})
