@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from marl.core.curriculum import Curriculum
 from marl.core.errors import EnvError, SettingError
 from marl.core.seeding import EpisodeSeeds
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
@@ -99,6 +100,30 @@ def test_parameters_set_before_the_first_reset_govern_the_first_episode():
         (RESET, framed(PARAMETERS, "i4sif", 4, b"size", 0, 3)),
         (STEP, framed(PARAMETERS, "i4sif", 4, b"size", 0, 4)),
     ]
+
+
+def test_samplers_are_sent_once_and_a_lesson_can_reset_the_scene():
+    first = {"value": {"uniform": [1, 2], "seed": 7}, "until_t_env": 5, "reset": True}
+    second = {"value": {"ranges": [[1, 2], [4, 8]], "seed": 9}}
+    curriculum = Curriculum({"size": [first, second], "mass": {"gaussian": [3, 1], "seed": 8}})
+    replay = Replay(script(*[[agent(0, vector(n))] for n in range(5)]))
+    with connected(replay) as env:
+        env.set_parameters(curriculum.values(0))
+        rows, starts = env.reset(SEEDS), []
+        for t_env in (1, 5, 6):
+            curriculum.advance(t_env, [])
+            env.set_parameters(curriculum.values(t_env))
+            rows = env.step(first_allowed(env, rows))
+            starts.append(rows.first.item())
+    size = framed(PARAMETERS, "i4siiiff", 4, b"size", 1, 7, 0, 1, 2)
+    mass = framed(PARAMETERS, "i4siiiff", 4, b"mass", 1, 8, 1, 3, 1)
+    assert [(command.command, command.side_channel) for command in replay.inputs()[1:5]] == [
+        (RESET, size + mass),
+        (STEP, b""),
+        (RESET, framed(PARAMETERS, "i4siiii4f", 4, b"size", 1, 9, 2, 4, 1, 2, 4, 8)),
+        (STEP, b""),
+    ]
+    assert starts == [False, True, False]
 
 
 def test_a_hard_reset_follows_each_episode():

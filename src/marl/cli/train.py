@@ -62,6 +62,8 @@ def main(argv: list[str]) -> int:
     if command == "save_config" and (file := take_setting(words, "config_filename")):
         experiment.add_config(config_filename=file)
     config = resolve(words, saved_config)
+    if command == "print_config":
+        print(*config.notices, sep="\n", end="\n" * bool(config.notices))
     if command == "print_config" and (keys := scene_defaults.open_keys(config)):
         print(f"A run may choose others for these, once it has seen the scene: {', '.join(keys)}.")
     return _run(recording, config, command, options)

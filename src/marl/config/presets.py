@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from marl.config import pymarl
+from marl.config.mlagents import file as mlagents
 from marl.config.pymarl_envs import OWN_CLASS_HINT
 from marl.config.sources import COMMAND_LINE, Entry, Layer, from_file, merge, user_path
 from marl.core.catalog import ENVIRONMENTS
@@ -24,6 +25,7 @@ class Preset(NamedTuple):
     builds_on: str | None = None  # the preset of ours that it is, or that it extends
     own: Layer = {}  # noqa: RUF012 - what the user's files set
     files: tuple[Path, ...] = ()  # the user's
+    trainer_file: mlagents.TrainerFile | None = None  # of ML-Agents, which it is or extends
 
 
 def shipped(*parts: str) -> Path:
@@ -108,7 +110,11 @@ def load_file(
     if path.resolve() in above:
         raise ConfigError(f"{path} extends itself, through 'extends' {choice.origin}.")
 
-    layer = from_file(path, by_user=False) if is_shipped else pymarl.read_file(path, by_user=True)
+    theirs = None if is_shipped or kind == "envs" else mlagents.read(path)
+    if theirs:
+        layer = dict(theirs.layer)
+    else:
+        layer = from_file(path, False) if is_shipped else pymarl.read_file(path, by_user=True)
     parent = layer.pop("extends", None)
     base = Preset({}, None)
     if parent:
@@ -120,5 +126,8 @@ def load_file(
     if is_shipped and f"presets/{kind}/{path.name}" in as_shipped():
         return preset._replace(builds_on=stem)
     return preset._replace(
-        builds_on=base.builds_on, own=merge(base.own, layer), files=(*base.files, path)
+        builds_on=None if theirs else base.builds_on,  # our tuning is not for their settings
+        own=merge(base.own, layer),
+        files=(*base.files, path),
+        trainer_file=theirs or base.trainer_file,
     )

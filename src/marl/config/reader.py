@@ -7,6 +7,7 @@ from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any, NamedTuple, TypeVar, cast, get_args, get_origin, get_type_hints
 
+from marl.config import per_agent
 from marl.config.coerce import check_limits, coerce, is_nothing
 from marl.config.constructors import makes_env
 from marl.config.mappings import gather
@@ -192,7 +193,7 @@ class Reader:
                     within = name.removeprefix(key.name) if name != key.info.alias else ""
                     gather(value, within, entry.value, get_args(kind)[1], key.name)
             else:
-                value = coerce(entry.value, kind)
+                value = coerce(per_agent.for_team(key.name, entry.value, 1), kind)
             check_limits(value, key.info)
         except (ValueError, ConfigError) as error:
             raise self.located(name, str(error)) from error

@@ -6,9 +6,10 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from marl.config import presets, pymarl, upgrade
+from marl.config import per_agent, presets, pymarl, upgrade
 from marl.config.coerce import coerce, is_nothing, stays_text
 from marl.config.env_choice import choose_environment
+from marl.config.mlagents import placing
 from marl.config.presets import Preset
 from marl.config.pymarl_envs import KWARGS
 from marl.config.reader import ENV_PREFIX, Reader
@@ -66,6 +67,15 @@ class Config:
         """The same run, with ``defaults`` for keys that nothing has set."""
         return _read(merge(defaults, self.entries), self.notices, self.files)
 
+    def for_team(self, n_agents: int) -> "Config":
+        """The same run, with a number for each key that waited for the size of the team."""
+        return _read(per_agent.settled(self.entries, n_agents), self.notices, self.files)
+
+    @property
+    def pending(self) -> dict[str, str]:
+        """Those keys, with their text. Until then, ``values`` are those for a team of one."""
+        return {k: text for k, text in per_agent.pending(self.entries).items() if k in self.values}
+
 
 def resolve(assignments: Iterable[str], saved_config: SavedConfig | None = None) -> Config:
     """The configuration that the words after ``with`` ask for, or a ``ConfigError``."""
@@ -81,14 +91,21 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     Tuned settings yield to what the user's own files set.
     """
     given = dict(given)
+    placing.require_as_config(given)
     choice = given.pop("config", None)
     algorithm = presets.load_algorithm(choice) if choice else Preset({}, None)
     their_defaults = algorithm.defaults or pymarl.defaults_under(given)
     defaults = merge(presets.defaults(), their_defaults)
+    if algorithm.trainer_file:
+        placing.choose_unity(algorithm.layer, given)
     environment, known_as, env_notices = choose_environment(given, algorithm.layer)
+    notices = [*_replaced_files(choice), *env_notices]
+    if algorithm.trainer_file:
+        is_unity = _is_unity(merge(defaults, environment.layer, given), saved_config)
+        layers = algorithm.layer, environment.own, given
+        notices.append(placing.fit(algorithm.trainer_file, *layers, is_unity))
     entries = merge(defaults, environment.layer, algorithm.layer, given)
 
-    notices = [*_replaced_files(choice), *env_notices]
     saved = None
     checkpoint = Reader(entries).read(CheckpointChoice)
     loads = bool(checkpoint.checkpoint_path and saved_config)
@@ -144,6 +161,14 @@ def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
         own["env"] = coerce(entries["env"].value, str)
         return from_values(upgrade.missing_from(own), "by the run that is repeated", by_user=False)
     return _NOT_FROM_THE_SCENE if their_defaults and "scene_defaults" not in own else {}
+
+
+def _is_unity(entries: Layer, saved_config: SavedConfig | None) -> bool:
+    if "env" in entries:
+        return bool(entries["env"].value == "unity")
+    checkpoint = Reader(entries).read(CheckpointChoice)
+    saved = saved_config(checkpoint) if saved_config and checkpoint.checkpoint_path else None
+    return bool(saved and saved["env"] == "unity")
 
 
 def _replaced_files(choice: Entry | None) -> list[str]:

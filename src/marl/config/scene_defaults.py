@@ -162,7 +162,8 @@ def as_asked(config: Config) -> dict[str, Any]:
     """Its values for a file that is to give the same run: without those that are still open."""
     heeded = {name for key, rivals in KEYS.items() for name in (key, *rivals)}
     undecided = heeded - config.entries.keys() if _follows_scene(config) else set()
-    return {key: value for key, value in config.values.items() if key not in undecided}
+    values = config.values | config.pending
+    return {key: value for key, value in values.items() if key not in undecided}
 
 
 def choose(config: Config, scene: Scene) -> Choices:

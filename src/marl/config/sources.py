@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 
@@ -101,10 +101,14 @@ def _joined(prefix: str, key: str) -> str:
     """Inside an argument, keys are data: ``1`` is a number, and ``a.b`` is one key."""
     if _under_env_args(prefix):
         return prefix + verbatim.path_segment(key)
+    return prefix + _as_name(key)
+
+
+def _as_name(key: str) -> str:
     try:
-        return prefix + verbatim.key_as_name(key)
+        return verbatim.key_as_name(key)
     except ValueError:
-        return prefix + key  # refused later, as an unknown key
+        return key  # refused later, as an unknown key
 
 
 def _is_argument(name: str) -> bool:
@@ -141,8 +145,24 @@ def user_path(text: str) -> Path:
     return Path(os.path.expanduser(text))  # noqa: PTH111 - Path's raises on ~nobody
 
 
-def from_file(path: Path, by_user: bool = True, allow_repeats: bool = False) -> Layer:
-    """With ``allow_repeats``, a key may stand twice if its value is the same."""
+class Placed(NamedTuple):
+    """A value in a file, with its line. The items of a mapping or a list are placed too."""
+
+    value: Any
+    line: int
+
+    def plain(self) -> Any:
+        if isinstance(self.value, dict):
+            return {key: item.plain() for key, item in self.value.items()}
+        return [item.plain() for item in self.value] if isinstance(self.value, list) else self.value
+
+
+def placed_from_file(path: Path) -> Placed:
+    root, walk = _read(path), _Walk(str(path), Unquoted, allow_repeats=True)
+    return Placed(None, 1) if root is None else walk.placed(root, 1, 0)
+
+
+def _read(path: Path) -> yaml.Node | None:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -150,8 +170,12 @@ def from_file(path: Path, by_user: bool = True, allow_repeats: bool = False) -> 
         raise ConfigError(f"Can't read {path}: {error.strerror}.") from error
     except ValueError as error:
         raise ConfigError(f"Can't read {str(path)!r}: {error}.") from error
-    root = _compose(content, str(path))
-    if root is None:
+    return _compose(content, str(path))
+
+
+def from_file(path: Path, by_user: bool = True, allow_repeats: bool = False) -> Layer:
+    """With ``allow_repeats``, a key may stand twice if its value is the same."""
+    if (root := _read(path)) is None:
         return {}
     if not isinstance(root, yaml.MappingNode):
         raise ConfigError(f"{path} must hold lines of the form 'key: value'.")
@@ -224,6 +248,16 @@ class _Walk:
             return self.scalar(node)
         self.tag(node, _COLLECTION_TAGS)
         return [self.value(child, depth + 1) for child in node.value]
+
+    def placed(self, node: yaml.Node, line: int, depth: int) -> Placed:
+        if isinstance(node, yaml.MappingNode):
+            children = self.children(node, depth).items()
+            return Placed({_as_name(k): self.placed(*c, depth + 1) for k, c in children}, line)
+        if isinstance(node, yaml.ScalarNode):
+            return Placed(self.value(node, depth), line)
+        self.count(depth)
+        self.tag(node, _COLLECTION_TAGS)
+        return Placed([self.placed(c, c.start_mark.line + 1, depth + 1) for c in node.value], line)
 
     def scalar(self, node: yaml.ScalarNode) -> Any:
         self.count_text(node.value)

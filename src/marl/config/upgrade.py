@@ -5,6 +5,7 @@ from typing import Any
 
 # Before env_args.image_layout, these flattened every Box of four axes or more.
 _READ_SPACES = ("gym", "gymma", "pettingzoo", "pymarl", "vmas")
+_UNITY_AS_BEFORE = {"target_frame_rate": -1, "capture_frame_rate": 60}
 # Keys that earlier records lack, each at the value with which a run is as those were.
 _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
@@ -58,6 +59,8 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
             as_they_were["env_args.image_layout"] = "flat_stacks"
         elif "image_layout" not in arguments:
             nested = {"env_args": {**arguments, "image_layout": "flat_stacks"}}
+    if record.get("env") == "unity" and isinstance(record.get("env_args"), Mapping):
+        nested = {"env_args": _UNITY_AS_BEFORE | dict(record["env_args"])}
     return nested | {key: value for key, value in as_they_were.items() if key not in record}
 
 
@@ -66,4 +69,7 @@ def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     kept = {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}
     if kept.get("env_args", {}).get("image_layout", "") is None:
         kept["env_args"] = {k: v for k, v in kept["env_args"].items() if k != "image_layout"}
+    if kept.get("env") == "unity" and "env_args" in kept:
+        given = kept["env_args"].items()
+        kept["env_args"] = {k: v for k, v in given if (k, v) not in _UNITY_AS_BEFORE.items()}
     return kept

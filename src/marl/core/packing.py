@@ -2,7 +2,7 @@
 
 In the JSON, ``{"dict": [[key, value], ...]}`` is a mapping, and ``{"array": name}`` or
 ``{"tensor": name}`` points to an array that is kept beside it. Tuples come back as lists,
-except as keys.
+except as keys. ``{"parameter": ...}`` is an environment parameter's ``Value``.
 """
 
 import json
@@ -13,11 +13,15 @@ from typing import Any
 
 import numpy as np
 
+from marl.core.parameters import Sampler, Value
+
 _LENGTH_BYTES = 8
 
 
 def encode(value: Any, arrays: dict[str, Any]) -> Any:
     """``value`` as a tree fit for JSON. Its arrays are added to ``arrays``."""
+    if isinstance(value, Value):
+        return {"parameter": encode([float(value), value.sampler, value.resets], arrays)}
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, list | tuple):
@@ -44,6 +48,10 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             return [decode(item, arrays) for item in node]
         case {"dict": pairs}:
             return {_hashable(key): decode(value, arrays) for key, value in pairs}
+        case {"parameter": [number, [kind, numbers, seed], resets]}:
+            return Value(number, Sampler(kind, tuple(numbers), seed), resets)
+        case {"parameter": [number, None, resets]}:
+            return Value(number, resets=resets)
         case {"array": name}:
             return arrays[name]
         case {"tensor": name}:

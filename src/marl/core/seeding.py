@@ -18,6 +18,7 @@ class Stream(IntEnum):
     SAMPLING = 5
     OTHER_TEAMS = 6
     EVALUATION = 7  # of a checkpoint: the episodes that made it the best must not judge it again
+    PARAMETERS = 20
 
 
 def derive_seed(seed: int, *path: int) -> int:

@@ -37,7 +37,7 @@ class Stage:
                 raise SettingError(key, f"it has no effect here. These have: {', '.join(_KEYS)}.")
         given["checkpoint_path"] = Entry(str(checkpoint.path), COMMAND_LINE)
         run = resolve_layer(given, lambda _: checkpoint.config).settings
-        curriculum = Curriculum(run.env_parameters)
+        curriculum = Curriculum(run.env_parameters, run.seed)
         if run.env_parameters:
             with checkpoint.fitting():
                 curriculum.load_state_dict(checkpoint.read("loop")["curriculum"])

@@ -10,6 +10,7 @@ from marl.config.sources import CHECKPOINT, from_values
 from marl.core.curriculum import Curriculum
 from marl.core.scheme import team_layout
 from marl.core.survey import Survey
+from marl.core.words import counted
 from marl.runners.base import Runner
 
 
@@ -23,22 +24,31 @@ class Fitting:
         self.survey: Survey | None = None
 
     def complete(self, runner: Runner) -> RunSettings:
+        if waiting := self.config.pending:
+            self.config = self.config.for_team(n_agents := runner.spec.n_agents)
+            numbers = " ".join(f"{key}={self.config.values[key]}" for key in waiting)
+            self._tell(f"The team has {counted(n_agents, 'agent')}, so {numbers}.")
         config = self.config
         if not (scene_defaults.open_keys(config) or scene_defaults.lowerable_keys(config)):
             return config.settings
         if survey := self.look(runner):
             scene = Scene(runner.spec, survey, team_layout(runner.spec).row_bytes)
             choices = scene_defaults.choose(config, scene)
-            self.config, self.told = choices.applied(), _told(scene, choices) if choices else None
+            self.config = choices.applied()
+            self._tell(_told(scene, choices) if choices else None)
             self.reasons = {key: choice.reason for key, choice in choices.items()}
         else:
-            self.told = "This runner can't survey the scene, so no default follows from it."
+            self._tell("This runner can't survey the scene, so no default follows from it.")
         return self.config.settings
 
     def look(self, runner: Runner) -> Survey | None:
+        # Not with the run's seed, so that all seeds get the same settings.
         parameters = Curriculum(self.config.settings.env_parameters).values(0)
         self.survey = self.survey or runner.survey(parameters)
         return self.survey
+
+    def _tell(self, lines: str | None) -> None:
+        self.told = "\n".join(filter(None, (self.told, lines))) or None
 
 
 def _shaped_as(config: Config, source: Checkpoint) -> Config:

@@ -47,7 +47,7 @@ class Loop:
         self.stop = StopRequest()
         self.listener: Callable[..., None] = lambda hook, *arguments: None  # a Callback's hooks
         self.ends_early = False  # set it, and this step is the last
-        self._curriculum = Curriculum(self.settings.env_parameters)
+        self._curriculum = Curriculum(self.settings.env_parameters, self.settings.seed)
         self._per_agent = not self.settings.runner.settings.rewards.common_reward
         self._played = EpisodeStatistics(self._per_agent)
         self._learned, self._running = UpdateStatistics(), UpdateStatistics()
@@ -105,8 +105,10 @@ class Loop:
         self._played.add_episodes(collected.summaries)
         self._running.add(collected.metrics)
         self._totals = collected.totals
-        self._curriculum.advance(clock.t_env, (s.common_return for s in collected.summaries))
-        for note in self.feed.store(collected):
+        returns = [s.common_return for s in collected.summaries]
+        own = (earned for s in collected.summaries for earned in s.agent_returns)
+        lessons = self._curriculum.advance(clock.t_env, returns, own, self.settings.t_max)
+        for note in (*lessons, *self.feed.store(collected)):
             self.display.say(note)
 
     def _attend(self) -> bool:

@@ -51,7 +51,8 @@ class Recording:
         self._config, experiment, options = config, self.experiment, dict(flags or {})
         experiment.path = config.settings.name
         is_for_later = command == "save_config" or options.get("--queue")
-        experiment.add_config(scene_defaults.as_asked(config) if is_for_later else config.values)
+        values = config.values | config.pending  # a run records numbers once it has them
+        experiment.add_config(scene_defaults.as_asked(config) if is_for_later else values)
         address, folder = options.pop("--mongo_db", None), options.pop("--file_storage", None)
         if command == "train":
             experiment.observers += _observers(config.settings.local_results_path, address, folder)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from torch import Tensor, nn
 
+from marl.core.errors import SettingError
 from marl.core.settings import setting
 from marl.nets.extras import Extras
 from marl.nets.layers import GRU, Linear, initialise_orthogonally
@@ -45,10 +46,14 @@ class Agent(nn.Module, ABC):
 class RNNSettings:
     hidden_dim: int = setting(64, "Width of the hidden layers.", at_least=1, at_most=16_384)
     use_rnn: bool = setting(True, "Give the agents a GRU; if False they are feed-forward.")
-    agent_layers: int = setting(2, "Hidden layers, counting the GRU.", at_least=2, at_most=64)
+    agent_layers: int = setting(2, "Hidden layers, counting the GRU.", at_least=1, at_most=64)
     layer_norm: bool = setting(False, "Put a LayerNorm after each hidden layer.")
     orthogonal_init: bool = setting(False, "Start from orthogonal weights and zero biases.")
     output_gain: float = setting(0.01, "With those, the gain of an agent's last layer.", above=0)
+
+    def __post_init__(self) -> None:
+        if self.use_rnn and self.agent_layers < 2:
+            raise SettingError("agent_layers", "with a GRU it must be at least 2.", ["use_rnn"])
 
 
 class RNNAgent(Agent):
@@ -68,8 +73,9 @@ class RNNAgent(Agent):
         for _ in range(settings.agent_layers - 2):
             first += [nn.ReLU(), Linear(width, width, copies), *norm()]
         self.fc1 = _in_turn(first)
-        self.rnn = (GRU if settings.use_rnn else Linear)(width, width, copies)
-        self.fc2 = _in_turn([*norm(), Linear(width, sizes.n_outputs, copies)])
+        is_deep, core = settings.agent_layers > 1, GRU if settings.use_rnn else Linear
+        self.rnn = core(width, width, copies) if is_deep else nn.Identity()
+        self.fc2 = _in_turn([*norm() * is_deep, Linear(width, sizes.n_outputs, copies)])
         if settings.orthogonal_init:
             initialise_orthogonally(self, settings.output_gain)
 

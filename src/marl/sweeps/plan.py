@@ -35,7 +35,7 @@ def plan(search: Search) -> Plan:
     for later in range(n_seeds):
         for (point, config), of_point in zip(points, folders, strict=True):
             settings, seed = config.settings, config.settings.seed + later
-            values = config.values | {"seed": seed}
+            values = config.values | config.pending | {"seed": seed}
             asked = scene_defaults.as_asked(config) | {"seed": seed}
             names = [slug(name[:MAX_NAME]) for name in (settings.name, settings.task)]
             name = "_".join([*names, f"seed{seed}", fingerprint(asked)])

@@ -10,6 +10,7 @@ from mlagents_envs.side_channel.side_channel_manager import SideChannelManager
 from mlagents_envs.side_channel.stats_side_channel import StatsAggregationMethod, StatsSideChannel
 
 from marl.core.errors import EnvError, SettingError
+from marl.core.parameters import Sampler, Value
 
 
 class _WholeStats(StatsSideChannel):
@@ -29,12 +30,28 @@ class Channels:
         self._stats = _WholeStats()
         self._manager = SideChannelManager([self.engine, self._parameters, self._stats])
         self._unclaimed: dict[str, list[tuple[float, StatsAggregationMethod]]] = {}
+        self._samplers: dict[str, Sampler | None] = {}  # those that the scene has
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         for name, value in parameters.items():
             if not name.isascii():
                 raise SettingError("env_parameters", f"Unity needs ASCII names, unlike '{name}'.")
-            self._parameters.set_float_parameter(name, float(value))
+            sampler = Value.of(value).sampler
+            if sampler is None:
+                self._parameters.set_float_parameter(name, float(value))
+            elif sampler != self._samplers.get(name):  # sent again, it would repeat its draws
+                self._set_sampler(name, sampler)
+            self._samplers[name] = sampler
+
+    def _set_sampler(self, name: str, sampler: Sampler) -> None:
+        """The scene then draws a value each time that it reads the parameter."""
+        channel, seed = self._parameters, sampler.seed or 0
+        if sampler.kind == "ranges":
+            channel.set_multirangeuniform_sampler_parameters(name, sampler.ranges, seed)
+        elif sampler.kind == "uniform":
+            channel.set_uniform_sampler_parameters(name, *sampler.numbers, seed)
+        else:
+            channel.set_gaussian_sampler_parameters(name, *sampler.numbers, seed)
 
     def outgoing(self) -> bytes:
         return bytes(self._manager.generate_side_channel_messages())

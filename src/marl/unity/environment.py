@@ -14,6 +14,7 @@ import numpy as np
 
 from marl.core.errors import EnvError, SettingError
 from marl.core.memory import require_room_for_copies
+from marl.core.parameters import Value
 from marl.core.seeding import EpisodeSeeds, derive_seed
 from marl.envs.contract import Actions, EnvContext, Environment, Rows
 from marl.unity import wire
@@ -62,17 +63,21 @@ class UnityEnv(Environment):
             raise
         self.n_slots = 0
         self._slots: list[list[int]] = [[] for _ in self.scenes]  # our numbers for each scene's
-        self._started = self._parameters_changed = False
+        self._started = self._must_restart = False
+        self._resets: dict[str, int] = {}  # that each parameter's lessons have asked for
         self._merge(parts)
 
     def reset(self, seeds: EpisodeSeeds) -> Rows:
         # The scenes were reset to learn their sizes. Only parameters set since call for another.
-        if self._parameters_changed and not self._started:
-            self._merge([scene.restart() for scene in self.scenes])
+        if self._must_restart:
+            self._restart()
         self._started = True
         return take_rows(self._rows, slice(self._rows.n_ended, None), ())
 
     def step(self, actions: Actions) -> Rows:
+        if self._must_restart:
+            self._restart()
+            return self._rows
         deadline = time.monotonic() + self.scenes[0].link.timeout
         while True:
             for scene, own in zip(self.scenes, self._awaiting, strict=True):
@@ -93,12 +98,19 @@ class UnityEnv(Environment):
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         """They reach the scene's ``EnvironmentParameters`` with the next actions."""
-        self._parameters_changed |= bool(parameters)
+        for name, value in parameters.items():
+            resets = Value.of(value).resets
+            self._must_restart |= not self._started or resets > self._resets.get(name, resets)
+            self._resets[name] = resets
         for scene in self.scenes:
             scene.channels.set_parameters(parameters)
 
     def close(self) -> None:
         self._close()
+
+    def _restart(self) -> None:
+        self._must_restart = False
+        self._merge([scene.restart() for scene in self.scenes])
 
     def _launch(self, context: EnvContext) -> list[Scene]:
         settings, opened = self._settings, self._opened

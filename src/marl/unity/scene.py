@@ -49,8 +49,8 @@ class Scene:
             height=settings.height,
             quality_level=settings.quality_level,
             time_scale=settings.learning_time_scale,
-            target_frame_rate=-1,
-            capture_frame_rate=60,
+            target_frame_rate=settings.target_frame_rate,
+            capture_frame_rate=settings.capture_frame_rate,
         )
         self._send(wire.Message(), wire.RESET)
 

@@ -68,6 +68,12 @@ class UnitySettings(EnvSettings):
         None, "A sensor that holds the global state, and that the agents then don't see."
     )
     hard_reset: bool = setting(False, "Reset the scene after each episode. It must have one area.")
+    target_frame_rate: int = setting(
+        -1, "The most frames a second; -1 is no limit.", at_least=-1, at_most=100_000
+    )
+    capture_frame_rate: int = setting(
+        60, "Frames to a second of game time; 0 follows the clock.", at_least=0, at_most=100_000
+    )
 
     def __post_init__(self) -> None:
         if self.editor and self.path is not None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from torch import Tensor, nn
 
 from marl.core.batch import EpisodeBatch
+from marl.core.errors import SettingError
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec
 from marl.nets.agents import AgentContext, AgentSizes, RNNAgent, RNNSettings
@@ -21,9 +22,14 @@ from marl.nets.encoders import StateEncoder
 @dataclass(frozen=True)
 class StateValueSettings(CriticSettings):
     critic_use_rnn: bool = setting(False, "Give the critic a GRU.")
-    critic_layers: int = setting(2, "Its hidden layers, counting the GRU.", at_least=2, at_most=64)
+    critic_layers: int = setting(2, "Its hidden layers, counting the GRU.", at_least=1, at_most=64)
     layer_norm: bool = setting(False, "Put a LayerNorm after each hidden layer.")
     orthogonal_init: bool = setting(False, "Start from orthogonal weights and zero biases.")
+
+    def __post_init__(self) -> None:
+        if self.critic_use_rnn and self.critic_layers < 2:
+            problem = "with a GRU it must be at least 2."
+            raise SettingError("critic_layers", problem, ["critic_use_rnn"])
 
     def as_an_agent(self) -> RNNSettings:
         sizes = self.critic_hidden_dim, self.critic_use_rnn, self.critic_layers
