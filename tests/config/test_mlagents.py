@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import replace
 
 import pytest
 import yaml
@@ -11,6 +12,7 @@ from marl.cli import main
 from marl.config import presets, resolve
 from marl.config.sources import Entry
 from marl.core.errors import ConfigError
+from tests.league.games import QUICK, Duel, UnlikeDuel
 from tests.running import ROOT
 
 TEAM = """\
@@ -125,8 +127,8 @@ def test_several_behaviours_are_merged_over_the_defaults_key_by_key(write):
     }
     layer = layer_of(write(content))
     goalie, striker = (
-        {key.rpartition(".")[2]: v for key, v in layer.items() if f"behaviours.{name}." in key}
-        for name in content["behaviors"]
+        {key.rpartition(".")[2]: v for key, v in layer.items() if f".{name}." in key}
+        for name in ("Goalie", "Big_Striker")
     )
     holds(layer, self_play=True, log_interval="300/agents", entropy_coef=0.5, common_reward=True)
     holds(goalie, config="poca", entropy_coef=0.5, epochs=7, use_rnn=True, swap_steps=10)
@@ -317,3 +319,36 @@ def test_a_run_records_only_our_keys_and_so_repeats_and_resumes(write, tmp_path,
     assert marl.train(record, **quiet).curves["grad_norm"] == run.curves["grad_norm"]
     resumed = marl.train(checkpoint_path=run.models, t_max="900/agents", **quiet)
     assert resumed.t_env == 300 and resumed.clock.updates > run.clock.updates
+
+
+def duel(**settings):
+    hyper = {"batch_size": 16, "buffer_size": 32}
+    return {"hyperparameters": hyper, "self_play": {"save_steps": 40}, "max_steps": 100} | settings
+
+
+def test_self_play_counts_the_steps_of_the_learning_team(write, tmp_path):
+    class Pairs(Duel):
+        spec = replace(Duel.spec, n_agents=4)
+        teams = ("Player?team=0",) * 2 + ("Player?team=1",) * 2
+
+        def step(self, actions):
+            return self.show(), marl.Outcome(terminated=True)
+
+        def show(self):
+            return marl.Observation([[1, 0, 0, 0]] * 4)
+
+    content = one(**duel(max_steps=128)) | {"env_settings": {"max_lifetime_restarts": 10}}
+    run = marl.train(write(content), Pairs, local_results_path=tmp_path, **QUICK)
+    holds(run.config, t_max=64, log_interval=25_000)
+    assert (run.t_env, run.clock.agent_steps, run.clock.updates) == (64, 128, 4)
+
+
+def test_each_behaviour_trains_as_its_part_of_the_file_says(write, tmp_path):
+    sac = duel(trainer_type="sac", max_steps=200)
+    sac["hyperparameters"]["steps_per_update"] = 20
+    path = write({"behaviors": {"Left": duel(trainer_type="poca"), "Right Hand": sac}})
+    run = marl.train(path, UnlikeDuel, local_results_path=tmp_path, **QUICK)
+    assert run.config["t_max"] == 300 and "/agents" not in json.dumps(run.config)
+    holds(run.config["behaviours"]["Left"], critic_type="poca_critic", t_max=100, rollout_steps=32)
+    holds(run.config["behaviours"]["Right_Hand"], learner="sac_learner", updates_per_step=0.05)
+    assert run.metrics["Left/agent_steps"] >= 100 and "Right_Hand/temperature" in run.metrics

@@ -42,7 +42,7 @@ def test_progress_waits_for_enough_episodes_of_its_own_behaviour():
     curriculum = Curriculum({"x": [{"value": 1, **gate}, {"value": 2, **gate}, {"value": 3}]})
     levels = []
     for t_env, own, name in [(50, [0, 0], "A"), (60, [], "B"), (51, [], "A"), (90, [0], "A")]:
-        curriculum.advance(t_env, [], own, 100, name)
+        curriculum.advance(t_env, [], own, t_env / 100, name)
         levels.append(curriculum.values(t_env)["x"])
     assert levels == [1, 1, 2, 2]
 

@@ -5,15 +5,19 @@ They stay text until the environment has started. Before that they read as for a
 
 import math
 import re
+from collections.abc import Container
 from dataclasses import replace
 from typing import Any
 
 from marl.config.sources import Layer
 
 # Nothing that these keys govern is built before the environment has started.
-COUNTS = (
-    *("t_max", "anneal_time", "test_interval", "save_model_interval"),
+OF_THE_RUN = (
+    *("t_max", "test_interval", "save_model_interval"),
     *("log_interval", "runner_log_interval", "learner_log_interval"),
+)
+COUNTS = (
+    *(*OF_THE_RUN, "anneal_time"),
     *("rollout_steps", "batch_size", "buffer_steps", "prefill_steps", "bc_steps", "bc_batch_size"),
 )
 RATES = ("updates_per_step",)
@@ -45,8 +49,9 @@ def pending(entries: Layer) -> dict[str, str]:
     return {key: str(value) for key, value in given.items() if for_team(key, value, 1) is not value}
 
 
-def settled(entries: Layer, n_agents: int) -> Layer:
+def settled(entries: Layer, n_agents: int, keys: Container[str]) -> Layer:
     return entries | {
         key: replace(entries[key], value=for_team(key, text, n_agents))
         for key, text in pending(entries).items()
+        if key in keys
     }

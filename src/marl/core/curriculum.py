@@ -11,6 +11,7 @@ from marl.core.parameters import Sampler, Value
 from marl.core.schedules import SHAPES, Schedule
 from marl.core.seeding import Stream, derive_seed, generator
 from marl.core.stateful import State
+from marl.core.teams import behaviour_key
 
 GATE_EPISODES = 100
 MOST_EPISODES = 1e9
@@ -74,7 +75,8 @@ def _parse(value: Any) -> Schedule | list[Lesson]:
 
 
 def _lesson(given: dict[str, Any]) -> Lesson:
-    kinds: dict[str, Any] = {"name": str, "behaviour": str, "reset": (False, True).index}
+    kinds: dict[str, Any] = {"name": str, "reset": (False, True).index}
+    kinds["behaviour"] = lambda name: behaviour_key(str(name))
     if isinstance(given.get("value"), dict):
         kinds["value"] = _sampler
     lesson = Lesson(**{key: kinds.get(key, float)(item) for key, item in given.items()})
@@ -116,7 +118,7 @@ class Curriculum:
         t_env: int,
         returns: Iterable[float],
         agent_returns: Iterable[float] = (),
-        t_max: int = 0,
+        progress: float = 0.0,
         behaviour: str | None = None,
     ) -> list[str]:
         """Count new training returns, and move on from each lesson whose gates are passed.
@@ -134,7 +136,7 @@ class Curriculum:
                 self._team_passes(name, lesson, returns),
                 self._agents_pass(name, lesson, agent_returns),
                 t_env >= (lesson.until_t_env or 0),
-                lesson.until_progress is None or t_env > lesson.until_progress * t_max,
+                lesson.until_progress is None or progress > lesson.until_progress,
             )
             if all(gates):
                 self._stage[name] = stage + 1

@@ -14,6 +14,7 @@ from marl.config.mlagents.section import Row, Section
 from marl.config.mlagents.trainer import translate_behaviour
 from marl.config.sources import Entry, Layer, Placed, merge, placed_from_file
 from marl.core.errors import ConfigError
+from marl.core.teams import behaviour_key
 
 DEFAULTS = "default_settings"
 SECTIONS = (
@@ -43,6 +44,10 @@ class TrainerFile(NamedTuple):
     @property
     def has_several(self) -> bool:
         return len(self.parts.keys() - {DEFAULTS}) > 1
+
+
+def prefix_of(behaviour: str) -> str:
+    return f"behaviours.{behaviour_key(behaviour)}."
 
 
 def is_theirs(keys: Iterable[str]) -> bool:
@@ -123,11 +128,10 @@ def _several(path: Path, layers: dict[str, Layer]) -> Layer:
     """``default_settings`` and what is run-wide, then ``behaviours.<Name>.<key>``."""
     top = layers.pop(DEFAULTS, {})
     first, everyone = next(iter(layers.values())), list(layers.values())
-    if not top:
-        top = {
-            "config": first["config"],
-            "t_max": max((own["t_max"] for own in everyone), key=_size),
-        }
+    top.setdefault("config", first["config"])
+    # A run adds its behaviours' own limits up, unless the user gives it one.
+    total = per_agent.count(sum(_size(own["t_max"]) for own in everyone))
+    top["t_max"] = Entry(total, "by the behaviours", by_user=False)
     shared = [*_RUN_WIDE]
     for key, choose in _RUN_WIDE.items():
         if given := [own[key] for own in everyone if key in own]:
@@ -136,11 +140,11 @@ def _several(path: Path, layers: dict[str, Layer]) -> Layer:
         top["common_reward"] = first["common_reward"]
         shared.append("common_reward")
     for name, own in layers.items():
-        if "." in name:
-            raise ConfigError(f"{path}: among several behaviours, '{name}' can't have a dot.")
+        if f"{prefix_of(name)}config" in top:
+            raise ConfigError(f"{path}: the name '{name}' is too like another behaviour's.")
         if "demo_path" in top and "demo_path" not in own:  # behavioral_cloning: null
             own["demo_path"] = own["bc_strength"] = replace(top["demo_path"], value=None)
-        top |= {f"behaviours.{name}.{key}": e for key, e in own.items() if key not in shared}
+        top |= {prefix_of(name) + key: e for key, e in own.items() if key not in shared}
     return top
 
 

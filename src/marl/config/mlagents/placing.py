@@ -41,6 +41,7 @@ def fit(file: TrainerFile, layer: Layer, environment: Layer, given: Layer, is_un
     _refuse_their_names(file, given)
     above = {key: e for key, e in layer.items() if e.by_user and e is not file.layer.get(key)}
     final, dropped = above | given, {}
+    has_several_policies = file.has_several or "self_play" in file.layer
     emptied = _PARAMETERS in final and is_nothing(final[_PARAMETERS].value)
     for name in [name for name, entry in layer.items() if entry is file.layer.get(name)]:
         prefix, key = "", name
@@ -49,6 +50,8 @@ def fit(file: TrainerFile, layer: Layer, environment: Layer, given: Layer, is_un
         rival = _RIVALS.get(key)
         if name.startswith(ENV_PREFIX) and not is_unity:
             dropped[name] = "it is for env=unity"
+        elif name == "max_restarts" and has_several_policies:
+            dropped[name] = "a run with a policy for each behaviour does not restart its game"
         elif rival and (rival in final or f"{prefix}.{rival}" in final):
             counts = ", which counts episodes" * (rival == "batch_size")
             dropped[name] = f"overruled by our {rival}{counts}"

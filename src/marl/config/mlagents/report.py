@@ -3,11 +3,10 @@
 import json
 from typing import Any
 
-from marl.config.mlagents.file import DEFAULTS, TrainerFile
+from marl.config.mlagents.file import DEFAULTS, TrainerFile, prefix_of
 from marl.config.mlagents.section import Row
 from marl.config.sources import Layer
 
-_TOLD_BY_THE_PRESET = ("learner", "critic_type")
 WIDEST = 46  # of the left column
 
 
@@ -16,7 +15,7 @@ def report(file: TrainerFile, final: Layer, dropped: dict[str, str]) -> str:
     lines = [f"{file.path} is read as a trainer file of ML-Agents. A * marks their default."]
     parts = [(name, _heading(file, name), rows) for name, rows in file.parts.items()]
     for name, heading, rows in [*parts, (DEFAULTS, "The run:", file.run)]:
-        prefix = f"behaviours.{name}." if file.has_several and name != DEFAULTS else ""
+        prefix = prefix_of(name) if file.has_several and name != DEFAULTS else ""
         told = [_line(file, row, prefix, final, dropped) for row in rows]
         lines += [heading, *told] if any(told) else []
     return "\n".join(filter(None, lines))
@@ -24,7 +23,7 @@ def report(file: TrainerFile, final: Layer, dropped: dict[str, str]) -> str:
 
 def _heading(file: TrainerFile, name: str) -> str:
     if file.has_several:
-        return f"{name}:" if name == DEFAULTS else f"{name}, as behaviours.{name}.<key>:"
+        return f"{name}:" if name == DEFAULTS else f"{name}, as {prefix_of(name)}<key>:"
     return f"{name}, which serves the scene's behaviour whatever its name:"
 
 
@@ -37,7 +36,7 @@ def _line(file: TrainerFile, row: Row, prefix: str, final: Layer, dropped: dict[
             remarks.append(dropped[name])
         elif winner.value != entry.value and key != "config":
             remarks.append(f"overruled by {key}={_text(winner.value)}, set {winner.origin}")
-        elif key not in _TOLD_BY_THE_PRESET:
+        else:
             words.append(f"{key}={_text(entry.value)}")
     if not (words or row.is_written or not row.ours):
         return ""

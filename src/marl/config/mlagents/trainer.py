@@ -6,12 +6,7 @@ from marl.config import per_agent
 from marl.config.mlagents import signals
 from marl.config.mlagents.section import Section
 
-# A preset, and its parts by name: over another behaviour's keys, the preset alone would not count.
-ALGORITHMS = {
-    "poca": ("poca", "actor_critic_learner", "poca_critic"),
-    "ppo": ("ippo", "actor_critic_learner", "ac_critic"),
-    "sac": ("isac", "sac_learner", "ddpg_critic"),
-}
+PRESETS = {"poca": "poca", "ppo": "ippo", "sac": "isac"}
 Schedule = Literal["constant", "linear"]
 LAST_LR, LAST_BETA, LAST_EPSILON = 1e-10, 1e-5, 0.1  # where their linear schedules end
 SHORTEST_FRAGMENT, FRAGMENTS_A_MINIBATCH = 32, 16
@@ -23,10 +18,8 @@ NO_WEIGHTS = (
 
 def translate_behaviour(own: Section) -> None:
     trainer = own.get("trainer_type", Literal["ppo", "poca", "sac"], "ppo")
-    preset, learner, critic = ALGORITHMS[trainer]
-    ours = {"config": preset, "learner": learner, "critic_type": critic}
     # Only their POCA adds the other agents' rewards to an agent's own.
-    own.give("trainer_type", ours | {"common_reward": trainer == "poca"})
+    own.give("trainer_type", {"config": PRESETS[trainer], "common_reward": trainer == "poca"})
 
     hyper, network = own.section("hyperparameters"), own.section("network_settings")
     batch = hyper.get("batch_size", int, 128 if trainer == "sac" else 1024, at_least=1)
