@@ -14,7 +14,7 @@ from google.protobuf.json_format import ParseDict
 
 from marl.core.seeding import EpisodeSeeds
 from marl.envs.contract import Actions, EnvContext
-from marl.unity import environment, player
+from marl.unity import match, player
 from marl.unity.environment import UnityEnv
 from marl.unity.hosting import Appearance
 from marl.unity.settings import UnitySettings
@@ -105,7 +105,7 @@ def pressing_play(dial):
         threads[-1].start()
         return False
 
-    logger = logging.getLogger(environment.__name__)
+    logger = logging.getLogger(match.__name__)
     logger.addFilter(press_play)
     try:
         yield
