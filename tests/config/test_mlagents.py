@@ -10,8 +10,10 @@ import yaml
 import marl
 from marl.cli import main
 from marl.config import presets, resolve
-from marl.config.sources import Entry
+from marl.config.sources import Entry, from_assignments
 from marl.core.errors import ConfigError
+from marl.sweeps.plan import plan
+from marl.sweeps.search import Search
 from tests.league.games import QUICK, Duel, UnlikeDuel
 from tests.running import ROOT
 
@@ -292,6 +294,12 @@ def test_print_config_and_save_config_need_no_scene(write, tmp_path, capsys):
     assert main(["save_config", *words, f"config_filename={tmp_path / 'later.json'}"]) == 0
     later = resolve([f"config={tmp_path / 'later.json'}"])
     holds(later.for_team(4).values, t_max=5_000_000, rollout_steps=2560)
+
+
+def test_a_sweep_hands_its_trials_the_counts_unconverted(write):
+    search = Search()
+    search.add(from_assignments([f"config={write(TEAM)}", "lr=0.1,0.2"]))
+    assert [trial.values["t_max"] for trial in plan(search).trials] == ["20000000/agents"] * 2
 
 
 def test_only_counts_of_steps_can_wait_for_the_team():

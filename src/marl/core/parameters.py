@@ -17,7 +17,7 @@ class Sampler(NamedTuple):
     def draw(self, rng: np.random.Generator) -> float:
         """A range is chosen in proportion to its width."""
         if self.kind == "gaussian":
-            return float(rng.normal(*self.numbers))
+            return float(rng.normal(self.numbers[0], self.numbers[1]))
         widths = np.diff(self.ranges)[:, 0]
         chosen = rng.choice(len(widths), p=widths / widths.sum() if widths.any() else None)
         return float(rng.uniform(*self.ranges[chosen]))
