@@ -298,7 +298,7 @@ def test_print_config_and_save_config_need_no_scene(write, tmp_path, capsys):
 
 def test_a_sweep_hands_its_trials_the_counts_unconverted(write):
     search = Search()
-    search.add(from_assignments([f"config={write(TEAM)}", "lr=0.1,0.2"]))
+    search.add(from_assignments([f"with.config={write(TEAM)}", "grid.lr=[0.1,0.2]"]))
     assert [trial.values["t_max"] for trial in plan(search).trials] == ["20000000/agents"] * 2
 
 
