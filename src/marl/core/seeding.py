@@ -19,6 +19,7 @@ class Stream(IntEnum):
     OTHER_TEAMS = 6
     EVALUATION = 7  # of a checkpoint: the episodes that made it the best must not judge it again
     BEHAVIOURS = 20
+    PARAMETERS = 21
 
 
 def derive_seed(seed: int, *path: int) -> int:

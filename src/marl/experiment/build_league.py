@@ -10,7 +10,7 @@ import torch
 
 from marl.checkpoints.checkpoint import Checkpoint, find_step
 from marl.checkpoints.policy import players_of
-from marl.config import Config
+from marl.config import Config, per_agent
 from marl.config.behaviours import KEY, Behaviour, own_layers, resolve_behaviour
 from marl.config.sources import CHECKPOINT, Entry, merge
 from marl.core.backend import Backend
@@ -77,6 +77,10 @@ def build_league(
         frozen = {n for n in teams if _resolve(run, n, settings.t_max, checkpoint).frozen}
         if frozen == teams.keys():
             raise SettingError(KEY, "every behaviour is frozen, so none can be trained or tested.")
+        # The first trained team is the measure for counts of the whole run.
+        n_agents = next(team.spec.n_agents for name, team in teams.items() if name not in frozen)
+        run = run.for_team(n_agents, per_agent.OF_THE_RUN)
+        settings = run.settings
         share, built = settings.t_max // (len(teams) - len(frozen)), {}
         for number, name in enumerate(teams):
             behaviour = _resolve(run, name, share, checkpoint)
@@ -102,7 +106,7 @@ def build_league(
         league.meter.total = sum(survey.steps for survey in surveys if survey)
         reasons = league.labelled({n: own.fitting.reasons for n, own in built.items()})
         backend = next(iter(built.values())).backend
-        yield LeagueParts(league, _final(run, behaviours), reasons, backend)
+        yield LeagueParts(league, _final(run.for_team(n_agents), behaviours), reasons, backend)
 
 
 def _teams_by_behaviour(

@@ -42,7 +42,7 @@ class Loop:
         self.stop = StopRequest()
         self.listener: Callable[..., None] = lambda hook, *arguments: None  # a Callback's hooks
         self.ends_early = False  # set it, and this step is the last
-        self._curriculum = Curriculum(self.settings.env_parameters)
+        self._curriculum = Curriculum(self.settings.env_parameters, self.settings.seed)
         self._attended = 0  # the step at which intervals were last looked at
         self._tested: tuple[int, float] | None = None  # the latest test's step and return
         self._tried = 0  # the step of the latest test, even if it was given up
@@ -88,8 +88,11 @@ class Loop:
             rounds = self.training.play()
         self._mid_round = False
         notes = self.training.store(rounds)
-        returns = (s.common_return for own in rounds.values() for s in own.summaries)
-        self._curriculum.advance(self.clock.t_env, returns)
+        for name, own in rounds.items():
+            returns = [s.common_return for s in own.summaries]
+            earned = (x for s in own.summaries for x in s.agent_returns)
+            progress = self.training.trainees[name].progress
+            notes += self._curriculum.advance(self.clock.t_env, returns, earned, progress, name)
         for note in notes:
             self.display.say(note)
 

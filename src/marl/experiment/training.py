@@ -32,6 +32,10 @@ class Trainee:
         self._learned, self._running = UpdateStatistics(), UpdateStatistics()
         self._totals: dict[str, float] = {}
 
+    @property
+    def progress(self) -> float:
+        return self.clock.t_env / max(self.config.settings.t_max, 1)
+
     def store(self, collected: Collected) -> list[str]:
         self.clock.count(collected)
         self._played.add_episodes(collected.summaries)

@@ -16,6 +16,7 @@ from marl.learners.base import Learner, Loss, Supports, UpdateResult
 from marl.learners.feeds.replay import ReplaySettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.returns import Returns, ReturnSettings, TDLoss, td_loss
+from marl.learners.signals.settings import CloningSettings
 from marl.learners.targets import Targets, TargetSettings
 from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer, MixerContext
@@ -31,6 +32,7 @@ class QSettings:
     targets: TargetSettings = group(TargetSettings)
     optimiser: OptimiserSettings = group(OptimiserSettings)
     replay: ReplaySettings = group(ReplaySettings)
+    cloning: CloningSettings = group(CloningSettings)
 
 
 class QLearner(Learner[QSettings, ValueController]):
@@ -55,6 +57,7 @@ class QLearner(Learner[QSettings, ValueController]):
         self.target_mac = self.targets.copy_of(self.mac)
         self.target_mixer = self.targets.copy_of(self.mixer)
         self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer, *more])
+        self._set_up_cloning(settings.cloning, settings.optimiser.lr, self.returns)
 
     @classmethod
     def supports(cls, settings: QSettings) -> Supports:

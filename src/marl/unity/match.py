@@ -14,6 +14,7 @@ import numpy as np
 
 from marl.core.errors import EnvError, SettingError
 from marl.core.memory import require_room_for_copies
+from marl.core.parameters import Value
 from marl.core.seeding import EpisodeSeeds, derive_seed
 from marl.core.teams import Team
 from marl.envs.contract import Actions, EnvContext, Rows
@@ -69,17 +70,21 @@ class UnityMatch(Match):
             raise
         self.teams = [Team(spec.wiring[0].name, spec) for spec in specs]
         self.joined = [Joined(own) for own in zip(*(s.sides for s in self.scenes), strict=True)]
-        self._started = self._parameters_changed = False
+        self._started = self._must_restart = False
+        self._resets: dict[str, int] = {}  # that each parameter's lessons have asked for
         self._join(parts)
 
     def reset(self, seeds: EpisodeSeeds) -> list[Rows]:
         # The scenes were reset to learn their sizes. Only parameters set since call for another.
-        if self._parameters_changed and not self._started:
-            self._join([scene.restart() for scene in self.scenes])
+        if self._must_restart:
+            self._restart()
         self._started = True
         return [take_rows(rows, slice(rows.n_ended, None), ()) for rows in self._rows]
 
     def step(self, actions: Sequence[Actions]) -> list[Rows]:
+        if self._must_restart:
+            self._restart()
+            return self._rows
         deadline = time.monotonic() + self.scenes[0].link.timeout
         while True:
             for index, scene in enumerate(self.scenes):
@@ -104,12 +109,19 @@ class UnityMatch(Match):
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         """They reach the scene's ``EnvironmentParameters`` with the next actions."""
-        self._parameters_changed |= bool(parameters)
+        for name, value in parameters.items():
+            resets = Value.of(value).resets
+            self._must_restart |= not self._started or resets > self._resets.get(name, resets)
+            self._resets[name] = resets
         for scene in self.scenes:
             scene.channels.set_parameters(parameters)
 
     def close(self) -> None:
         self._close()
+
+    def _restart(self) -> None:
+        self._must_restart = False
+        self._join([scene.restart() for scene in self.scenes])
 
     def _launch(self, context: EnvContext) -> list[Scene]:
         settings, opened = self._settings, self._opened
