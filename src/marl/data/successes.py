@@ -6,7 +6,6 @@ from marl.core.episode import Episode
 from marl.core.stateful import State
 
 LEAD_STEPS = 32  # before a reward, that count as leading to it
-NEW_SUCCESSES = 64  # so many come before any penalty counts
 
 
 class Successes:
@@ -14,22 +13,16 @@ class Successes:
 
     Drawn uniformly, one rewarded step in thousands is lost in the error of all the others. Drawn
     more often than it happened, it makes the values hopeful, which draws a team to try it again.
-    Hope alone would teach it to score in either goal. So once successes are no longer new, what
-    leads to a reward below the median is drawn alike.
+    Penalties are left out: with them, a team that may score in either goal learns to shun the ball.
     """
 
     def __init__(self, window: int | None) -> None:
         self._window = window
         self._items = np.zeros(0, np.int64)  # in order
-        self._seen = 0
 
     def note(self, episode: Episode, first_item: int) -> None:
         rewards = episode.rows["reward"][:-1]
-        excess = rewards - np.median(rewards, 0)
-        rewarded = np.flatnonzero((excess > 0).any(1))
-        self._seen += len(rewarded)
-        if self._seen > NEW_SUCCESSES:
-            rewarded = np.flatnonzero(excess.any(1))
+        rewarded = np.flatnonzero((rewards > np.median(rewards, 0)).any(1))
         if len(rewarded):
             leading = np.maximum(rewarded[:, None] - np.arange(LEAD_STEPS), 0)
             own = np.unique(leading // (self._window or len(episode)))
@@ -41,8 +34,7 @@ class Successes:
         return rng.choice(self._items, min(count, len(self._items)), replace=False)
 
     def state_dict(self) -> State:
-        return {"items": self._items, "seen": self._seen}
+        return {"items": self._items}
 
     def load_state_dict(self, state: State) -> None:
         self._items = np.asarray(state["items"])
-        self._seen = state.get("seen", 0)
