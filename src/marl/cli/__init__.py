@@ -21,6 +21,8 @@ COMMANDS = {
     "export": ("marl.cli.export", "Write a checkpoint as ONNX, for Unity."),
     "serve": ("marl.cli.serve", "Serve a policy over HTTP."),
     "play": ("marl.cli.play", "Referee games between policies."),
+    "record": ("marl.cli.record", "Record a checkpoint or a scripted team to .demo files."),
+    "demos": ("marl.cli.demos", "Describe a .demo file, or a folder of them."),
     "check-env": ("marl.cli.check_env", "Play an environment at random and report its faults."),
     "unity-player": ("marl.cli.unity_player", "Serve an environment as a Unity player."),
 }

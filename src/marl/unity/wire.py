@@ -25,32 +25,31 @@ _RAW_FIELDS = {
 }
 
 
-def _message_with_raw_arrays() -> Any:
-    """``UnityMessageProto``, but with its arrays of floats and flags declared as bytes.
+POOL = descriptor_pool.DescriptorPool()
+"""Unity's messages, but with their arrays of floats and flags declared as bytes.
 
-    On the wire a packed array and a byte string are the same thing, so NumPy can read and write
-    these fields whole, and no Python object is made per number.
-    """
-    pool = descriptor_pool.DescriptorPool()
-
-    @cache  # the pool takes each file once
-    def add(file: Any) -> None:
-        for needed in file.dependencies:
-            add(needed)
-        proto = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
-        for outer in proto.message_type:
-            for message in (outer, *outer.nested_type):
-                for field in message.field:
-                    if (message.name, field.name) in _RAW_FIELDS:
-                        field.type, field.label = field.TYPE_BYTES, field.LABEL_OPTIONAL
-        pool.Add(proto)
-
-    add(unity_message_pb2.DESCRIPTOR)
-    name = unity_message_pb2.UnityMessageProto.DESCRIPTOR.full_name
-    return message_factory.GetMessageClass(pool.FindMessageTypeByName(name))
+On the wire a packed array and a byte string are the same thing, so NumPy can read and write these
+fields whole, and no Python object is made per number.
+"""
 
 
-Message = _message_with_raw_arrays()
+@cache  # the pool takes each file once
+def _add(file: Any) -> None:
+    for needed in file.dependencies:
+        _add(needed)
+    proto = descriptor_pb2.FileDescriptorProto.FromString(file.serialized_pb)
+    for outer in proto.message_type:
+        for message in (outer, *outer.nested_type):
+            for field in message.field:
+                if (message.name, field.name) in _RAW_FIELDS:
+                    field.type, field.label = field.TYPE_BYTES, field.LABEL_OPTIONAL
+    POOL.Add(proto)
+
+
+_add(unity_message_pb2.DESCRIPTOR)
+Message: Any = message_factory.GetMessageClass(
+    POOL.FindMessageTypeByName(unity_message_pb2.UnityMessageProto.DESCRIPTOR.full_name)
+)
 
 
 def version(text: str) -> tuple[int, ...]:
