@@ -23,6 +23,7 @@ MOVED = {
     **{f"marl.artifacts.{name}": f"marl.viewing.{name}" for name in _VIEWING},
     "marl.cli.observer": "marl.experiment.observer",
     "marl.core.config": "marl.config",
+    "marl.deploy.export": "marl.export",
     **{f"marl.envs.{name}": f"marl.tasks.{name}" for name in _TASKS},
     "marl.envs.unity": "marl.unity",
     **{f"marl.envs.workers.{name}": f"marl.processes.{name}" for name in _PROCESSES},

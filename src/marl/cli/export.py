@@ -13,28 +13,39 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="(default: policy.onnx, in the step's folder)"
     )
+    parser.add_argument(
+        "--greedy", action="store_true", help="take the best action, even if the policy could draw"
+    )
+    parser.add_argument(
+        "--package-version",
+        metavar="X.Y.Z",
+        help="the game's ML-Agents package (default: the one that it was trained with)",
+    )
     flags = parser.parse_args(argv)
     if flags.output and flags.output.suffix != ".onnx":
         parser.error("--output must end in .onnx")
+    barracuda = None
+    if flags.package_version is not None:
+        from marl.unity import wire
+
+        if wire.version(flags.package_version) < (2,):
+            parser.error("--package-version must be 2.0.0 or later")
+        barracuda = not wire.channels_come_first(flags.package_version)
     checkpoint = find_checkpoint(flags.checkpoint.expanduser(), flags.load_step)
 
-    from marl.deploy.export.files import export  # imports torch
+    from marl.export.files import export  # imports torch
+    from marl.export.unity_model import advice
 
-    models = export(checkpoint, flags.output or checkpoint.path / "policy.onnx")
+    models = export(
+        checkpoint, flags.output or checkpoint.path / "policy.onnx", flags.greedy, barracuda
+    )
     for file, model in models.items():
         inputs = ", ".join(f"{name} {list(shape)}" for name, shape in model.input_shapes.items())
         print(f"Wrote {shown(file)}, which takes {inputs}.")
-    if not model.seat.stands_for_all:
-        print(
-            "The game gives a model no agent id, so each seat has its own. One model serves all "
-            "if trained with obs_agent_id=False share_parameters=True."
-        )
-    if "recurrent_in" in model.input_shapes:
-        print(
-            "The model has a memory, which Unity carries over from an episode's terminal step "
-            "unless the agent decides in the next tick. Call RequestDecision() in the agent's "
-            "OnEpisodeBegin(): see docs/deploying.md."
-        )
-    if checkpoint.config.get("test_greedy") is False:
+    for note in advice(list(models.values())):
+        print(note)
+    if model.draws:
+        print("It draws actions. For the best ones, tick Deterministic Inference or add --greedy.")
+    elif checkpoint.config.get("test_greedy") is False:
         print("The model always takes the best action, though this run's tests did not.")
     return 0

@@ -80,11 +80,14 @@ class Wiring:
     name: str
     inputs: tuple[tuple[str, tuple[int, ...]], ...]
     actions: ActionSpec
+    barracuda: bool = False  # the game runs models with it, as ML-Agents 2.x does
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:
         inputs = tuple((sensor, tuple(shape)) for sensor, shape in data["inputs"])
-        return cls(data["name"], inputs, ActionSpec(**data["actions"]))
+        return cls(
+            data["name"], inputs, ActionSpec(**data["actions"]), data.get("barracuda") is True
+        )
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,11 @@ class EnvSpec:
         }
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        data = asdict(self)
+        for wiring in data["wiring"]:
+            if not wiring["barracuda"]:  # earlier releases' checkpoints have no such key
+                del wiring["barracuda"]
+        return data
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> Self:

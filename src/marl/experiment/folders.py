@@ -18,6 +18,11 @@ class RunFolders:
     env_logs: Path
     replays: Path
 
+    @property
+    def onnx(self) -> Path:
+        """The same for every run of a task."""
+        return self.models.parents[1] / "onnx" / self.curves.parent.name
+
     @staticmethod
     def claim(settings: RunSettings) -> "RunFolders":
         """Making the model folder reserves the token, even among runs that start together."""

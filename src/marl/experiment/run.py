@@ -3,7 +3,7 @@
 import time
 import traceback
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from datetime import timedelta
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from marl.experiment.loop import Loop
 from marl.experiment.room import require_room
 from marl.experiment.wandb_sink import WandbSink
 from marl.experiment.weights import load_critic, load_weights
+from marl.export.delivery import deliver
 from marl.runners.base import Spectator
 from marl.viewing.live_view import LiveView
 from marl.viewing.replays import Replays
@@ -92,9 +93,13 @@ def execute(
             logger.sinks.append(TensorBoardSink(folders.curves))
         try:
             loop.train()
-        except BaseException:
+        except BaseException as ending:
             display.close()
             if store and store.saved:
+                if isinstance(ending, KeyboardInterrupt):
+                    with suppress(KeyboardInterrupt):  # a second one must not hide the advice
+                        for line in _models_for_the_game(store, folders):
+                            display.say(line)
                 advice = _command(program, settings, store.folder)
                 step = store.saved[-1].t_env
                 display.say(f"\nThe last checkpoint is of step {step:,}. Resume with:\n  {advice}")
@@ -173,6 +178,7 @@ def _closing_summary(
         lines.append(
             "Nothing was learned: too few episodes ended. Raise t_max, or lower batch_size."
         )
+    lines += _models_for_the_game(loop.store, folders)
     if settings.use_tensorboard:
         curves = command_line(["tensorboard", "--logdir", shown(folders.curves.parent)])
         lines.append(f"See the curves:\n  {curves}")
@@ -181,6 +187,12 @@ def _closing_summary(
         lines.insert(2, f"Best: {best.test_return:.4g} at step {best.t_env:,} (load_step=best).")
         lines.append(f"Evaluate this run:\n  {evaluate}")
     return "\n".join(lines)
+
+
+def _models_for_the_game(store: CheckpointStore | None, folders: RunFolders) -> list[str]:
+    """Writes them from the last checkpoint, and returns what to say of that."""
+    last = [Checkpoint.at(store.saved[-1].path)] if store and store.saved else []
+    return [told for checkpoint in last if (told := deliver(checkpoint, folders.onnx))]
 
 
 def _command(

@@ -85,6 +85,7 @@ class Behaviour:
     name: str  # Name?team=N
     sensors: tuple[UnitySensor, ...]
     actions: ActionSpec
+    barracuda: bool = False  # packages that send channels last run models with it
 
     @classmethod
     def declared(cls, brain: Any, agent: Any, channels_first: bool) -> Self:
@@ -102,6 +103,7 @@ class Behaviour:
             brain.brain_name,
             tuple(UnitySensor.declared(seen, channels_first) for seen in agent.observations),
             actions,
+            barracuda=not channels_first,
         )
 
     def is_called(self, name: str) -> bool:

@@ -65,7 +65,7 @@ class Layout:
         for behaviour, targets in zip(self.behaviours, self._targets, strict=True):
             pairs = zip(targets, behaviour.sensors, strict=True)
             inputs = tuple((name, sensor.model_shape) for (name, _), sensor in pairs)
-            wiring.append(Wiring(behaviour.name, inputs, behaviour.actions))
+            wiring.append(Wiring(behaviour.name, inputs, behaviour.actions, behaviour.barracuda))
         return EnvSpec(n_agents, self.sensors, self.actions, self.state, tuple(wiring))
 
     def check(self, state_sensor: str | None) -> None:

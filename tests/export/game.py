@@ -1,6 +1,6 @@
 """A stand-in for ML-Agents' model runner, written from its C# source, and a memory task on it.
 
-python -m tests.deploy.export.game    # the figures in docs/deploying.md
+python -m tests.export.game    # the figures in docs/deploying.md
 """
 
 import itertools

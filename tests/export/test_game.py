@@ -1,6 +1,6 @@
 """What becomes of a model's memory between episodes, in a stand-in for the game."""
 
-from tests.deploy.export.game import GAMES, play, trained_model
+from tests.export.game import GAMES, play, trained_model
 
 
 def test_the_advice_on_memory_is_needed_and_is_enough(tmp_path, capsys):

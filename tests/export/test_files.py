@@ -1,5 +1,7 @@
 """Exported models under onnxruntime, fed as ML-Agents feeds them."""
 
+import importlib
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -11,10 +13,11 @@ from marl.checkpoints.policy import load_controller, load_policy
 from marl.cli import main
 from marl.controllers.actor import Actor
 from marl.controllers.base import Situation
+from marl.controllers.stochastic import StochasticController
 from marl.controllers.value import ValueController
-from marl.core.specs import ActionSpec
-from marl.deploy.export.operators import UNITY_OPERATORS
+from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.deploy.stage import Stage
+from marl.export.operators import UNITY_OPERATORS
 from marl.nets.agents import RNNAgent
 from marl.nets.moments import RunningMoments
 from marl.unity.behaviour import Behaviour, UnitySensor
@@ -23,24 +26,52 @@ from tests.deploy.support import untrained
 from tests.running import CHAOS
 from tests.unity.support import Replay, agent, connected, script, vector
 
-HERE = "tests.deploy.export.test_files"
+HERE = "tests.export.test_files"
 SHARED = "obs_agent_id=False"
+
+
+# What Barracuda 2.0.0 and 3.0.0 were seen to import and compute rightly, with its attributes.
+BARRACUDA = dict.fromkeys(
+    """
+    Abs Add Cast Ceil Cos Div Exp Floor Greater Identity Less Log Max Min Mul Neg Pow Reciprocal
+    Relu Reshape Sigmoid Sign Sin Softplus Sqrt Sub Tanh Where
+    """.split(),  # noqa: SIM905
+    "to",
+) | {
+    **dict.fromkeys(["Concat", "Gather", "LogSoftmax", "Softmax"], "axis"),
+    **dict.fromkeys(["ArgMax", "ArgMin"], "axis keepdims"),
+    **dict.fromkeys(["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"], "axes keepdims"),
+    **dict.fromkeys(["RandomNormalLike", "RandomUniformLike"], "dtype"),
+    "Clip": "min max",
+    "Conv": "dilations group kernel_shape pads strides",
+    "Gemm": "transB",
+    "Slice": "axes ends starts",
+}
+
+
+def assert_plain(model):
+    """Only a reshape and a convolution meet a tensor that is not [batch, width]."""
+    onnx.checker.check_model(model, full_check=True)
+    assert [(o.domain, o.version) for o in model.opset_import] == [("", 9)]
+    graph = onnx.shape_inference.infer_shapes(model).graph
+    types = {v.name: v.type.tensor_type for v in (*graph.input, *graph.value_info, *graph.output)}
+    constants = {constant.name for constant in graph.initializer}
+    for node in graph.node:
+        assert node.op_type in UNITY_OPERATORS
+        assert {a.name for a in node.attribute} <= set(BARRACUDA[node.op_type].split())
+        if node.op_type in ("Conv", "Gather", "Gemm", "Reshape"):
+            assert set(node.input[1:]) <= constants
+        if node.op_type not in ("Conv", "Identity", "Reshape"):
+            assert node.input[0] not in constants
+            assert {len(types[x].shape.dim) for x in node.input if x not in constants} == {2}
+    assert onnx.TensorProto.DOUBLE not in {w.data_type for w in graph.initializer}
 
 
 class Brain:
     """One model, with a memory per agent that starts at zero, as ML-Agents keeps them."""
 
     def __init__(self, file):
-        self.model = onnx.load(file)
-        onnx.checker.check_model(self.model, full_check=True)
-        graph = self.model.graph
-        assert [(o.domain, o.version) for o in self.model.opset_import] == [("", 15)]
-        assert {node.op_type for node in graph.node} <= UNITY_OPERATORS
-        typed = onnx.shape_inference.infer_shapes(self.model).graph.value_info
-        kinds = {v.type.tensor_type.elem_type for v in typed} | {
-            w.data_type for w in graph.initializer
-        }
-        assert onnx.TensorProto.DOUBLE not in kinds
+        assert_plain(onnx.load(file))
         self.session = onnxruntime.InferenceSession(str(file))
         assert all(i.type == "tensor(float)" for i in self.session.get_inputs())
         assert all(i.shape[0] == "batch" for i in self.session.get_inputs())
@@ -60,8 +91,8 @@ class Brain:
         return out
 
 
-def export(run):
-    assert main(["export", str(run), "--output", str(run / "out" / "team.onnx")]) == 0
+def export(run, *flags):
+    assert main(["export", str(run), "--output", str(run / "out" / "team.onnx"), *flags]) == 0
     return {file.name: Brain(file) for file in sorted((run / "out").iterdir())}
 
 
@@ -100,6 +131,7 @@ def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words, n_model
     run = untrained(tmp_path, words, prepare=with_experience)
     brains, team = list(export(run).values()), Actor(load_controller(find_checkpoint(run)))
     assert len(brains) == n_models
+    draws = isinstance(team.controller, StochasticController)
     stage, taken = Stage.of(find_checkpoint(run)), set()
     with stage.open() as env:
         rows, episode = env.reset(stage.seeds()), 0
@@ -120,7 +152,7 @@ def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words, n_model
                     carried = out["recurrent_out"][:, 0, : hidden.shape[1]]
                     np.testing.assert_allclose(carried, hidden[seats], 0, 1e-4)
                 for part, actions in expected._asdict().items():
-                    names = [f"{part}_actions", f"deterministic_{part}_actions"]
+                    names = [f"deterministic_{part}_actions", f"{part}_actions"][: 2 - draws]
                     for name in names * bool(actions.size):
                         np.testing.assert_allclose(
                             out[name], actions[0, seats], 0, 1e-4, strict=True
@@ -134,7 +166,7 @@ def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words, n_model
 def test_the_names_constants_and_types_that_the_loader_checks(tmp_path):
     words = f"config=mappo {CHAOS} env_args.actions=mixed env_args.rich=True {SHARED}"
     run = untrained(tmp_path, f"{words} use_rnn=True obs_last_action=True hidden_dim=8")
-    brain = export(run)["team.onnx"]
+    brain = export(run, "--greedy")["team.onnx"]
     assert brain.inputs == {
         "obs_0": [4],
         "obs_1": [2, 9, 7],
@@ -157,6 +189,7 @@ def test_the_names_constants_and_types_that_the_loader_checks(tmp_path):
     }
     assert [out[name].item() for name in list(out)[:4]] == [3, 12, 1, 3]
     assert out["discrete_actions"].tolist() == [[2], [1]]
+    assert (out["continuous_actions"] == out["deterministic_continuous_actions"]).all()
     assert out["recurrent_out"][:, 0, 8:11].tolist() == [[0, 0, 1], [0, 1, 0]]
 
 
@@ -221,9 +254,71 @@ def test_unequal_behaviours_each_get_a_model_that_pads_as_training_did(tmp_path,
         expected = policy.act({s.name: view[s.name] for s in layout.sensors}, view["avail_actions"])
         for seat, (out, behaviour) in enumerate(zip(outs, behaviours, strict=True)):
             discrete = expected.discrete[seat, : len(behaviour.actions.branches)]
-            assert list(out.get("discrete_actions", [[]])[0]) == list(discrete)
+            assert list(out.get("deterministic_discrete_actions", [[]])[0]) == list(discrete)
             continuous = expected.continuous[seat, : behaviour.actions.continuous]
-            np.testing.assert_allclose(out.get("continuous_actions", [[]])[0], continuous, 0, 1e-4)
+            given = out.get("deterministic_continuous_actions", [[]])[0]
+            np.testing.assert_allclose(given, continuous, 0, 1e-4)
+
+
+def test_a_stochastic_policy_draws_from_its_distribution(tmp_path):
+    def known(mac):
+        mac.agent.fc2.weight.zero_()
+        mac.agent.fc2.bias.copy_(torch.tensor([1.0, 2, 5, 1, 3, np.e]).log())
+        mac.fixed_log_std.copy_(torch.tensor([[0.25], [0.5]]).log())
+
+    spec = EnvSpec(2, (Sensor("obs", (1,)),), ActionSpec((3, 2), 1))
+    words = "config=mappo env=unity share_parameters=False use_rnn=False obs_last_action=True"
+    run, n = untrained(tmp_path, f"{words} layer_norm=False", spec, prepare=known), 20_000
+    onnxruntime.set_seed(1)
+    for brain, spread in zip(export(run).values(), (0.25, 0.5), strict=True):
+        out = brain.decide(range(n), [np.zeros((n, 1))], np.tile([1, 0, 1, 1, 1], (n, 1)))
+        first, second = out["discrete_actions"].T
+        shares = np.bincount(2 * first + second, minlength=6) / n
+        np.testing.assert_allclose(
+            shares, np.outer([1 / 6, 0, 5 / 6], [1 / 4, 3 / 4]).flat, 0, 0.01
+        )
+        assert not (first == 1).any() and (out["deterministic_discrete_actions"] == [2, 1]).all()
+        x = np.arctanh(out["continuous_actions"])
+        np.testing.assert_allclose([x.mean(), x.std()], [1, spread], 0, 0.015)
+        np.testing.assert_allclose(out["deterministic_continuous_actions"], np.tanh(1), 0, 1e-6)
+        best, drawn = np.split(out["recurrent_out"][:, 0], 2, axis=1)  # each has its last action
+        assert (best[:, :5] == [0, 0, 1, 0, 1]).all() and (drawn[:, :3].argmax(1) == first).all()
+        assert (drawn[:, 5:] == out["continuous_actions"]).all()
+
+
+def test_a_table_is_read_as_each_package_writes_it(tmp_path, capsys):
+    """Barracuda lays out [rows, columns] with the rows last, and the game fills it in order."""
+    crowd = Behaviour("Crowd", (UnitySensor("crowd", (4, 3), "entities"),), ActionSpec((), 2), True)
+    run = untrained(tmp_path, "config=maddpg env=unity", Layout([crowd], None).spec(1))
+    sensed = np.random.default_rng(0).normal(size=(1, 4, 3))
+    sensed[:, -1] = 0
+    expected = load_policy(run).act(sensed).continuous
+    for flags, fed, version in [
+        ((), sensed.reshape(1, 3, 4).transpose(0, 2, 1), "2.x"),
+        (("--package-version", "3.0.0"), sensed, "3.0"),
+    ]:
+        out = export(run, *flags)["team.onnx"].decide([0], [fed], None)
+        np.testing.assert_allclose(out["continuous_actions"], expected, 0, 1e-5)
+        assert f"suits only ML-Agents {version}" in capsys.readouterr().out
+
+
+class Summing(RNNAgent):
+    def forward(self, x, memory, context):
+        return super().forward(x.cumsum(-1), memory, context)
+
+
+def test_a_network_with_no_plain_form_is_for_later_packages_alone(tmp_path, capsys):
+    run = untrained(tmp_path, f"config=qmix env=two_step agent={HERE}:Summing {SHARED}")
+    assert main(["export", str(run), "--package-version", "2.0.1"]) == 1
+    assert "2.x, because of its operator CumSum" in capsys.readouterr().err
+    assert main(["export", str(run)]) == 0
+    assert "needs ML-Agents 3.0 or later" in capsys.readouterr().out
+    assert onnx.load(run / "0/policy.onnx").opset_import[0].version == 15
+
+
+def test_the_old_names_of_these_modules():
+    old = importlib.import_module("marl.deploy.export.operators")
+    assert old.UNITY_OPERATORS is UNITY_OPERATORS
 
 
 class Eavesdropper(RNNAgent):

@@ -1,4 +1,4 @@
-"""One agent's greedy step, in tensors alone, so that it can be traced. B is a batch of agents.
+"""One agent's step, in tensors alone, so that it can be traced. B is a batch of agents.
 
 The networks are the controller's own. Only the choice of an action, which controllers make in
 NumPy, is written again here.
@@ -25,6 +25,7 @@ from marl.nets.extras import Extras
 from marl.nets.layers import GRU, Linear
 
 _FORBIDDEN = -1e30  # not infinity, which some of Unity's back ends lack
+_RARE = 1e-6  # Unity's random numbers include 0 and 1
 
 Memory = dict[str, Tensor]
 """Floats ``[B, size]`` by name, all zero at an episode's start."""
@@ -52,6 +53,7 @@ class Seat(nn.Module):
                 "chooses actions in its own way. marl serve can run it."
             )
         self.spec, self.number = team.spec, number
+        self.is_stochastic = isinstance(team, StochasticController)
         self.controller = _own_weights(copy.deepcopy(team), number).float()
         blank = team.initial_state(1)
         self.memory_sizes = {
@@ -69,9 +71,17 @@ class Seat(nn.Module):
             )
 
     def forward(self, obs: Mapping[str, Tensor], available: Tensor, memory: Memory) -> Choice:
-        """``obs`` ``[B, ...]`` by sensor, and ``available`` ``[B, choices]`` bool."""
+        """The best action. ``obs`` ``[B, ...]`` by sensor; ``available`` ``[B, choices]`` bool."""
         assert self._choose
-        choice = self._choose(self.controller, self._inputs(obs, memory), available, memory)
+        inputs = self._inputs(obs, memory)
+        return self._remembered(self._choose(self.controller, inputs, available, memory))
+
+    def draw(self, obs: Mapping[str, Tensor], available: Tensor, memory: Memory) -> Choice:
+        """A sample of a stochastic policy."""
+        inputs = self._inputs(obs, memory)
+        return self._remembered(_by_distribution(self.controller, inputs, available, memory, True))
+
+    def _remembered(self, choice: Choice) -> Choice:
         if self.memory_sizes["last_action"]:
             taken = list(map(_one_hot, choice.discrete, self.spec.actions.branches))
             taken += [] if choice.continuous is None else [choice.continuous]
@@ -116,6 +126,8 @@ def _own_weights(controller: NetworkController, seat: int) -> NetworkController:
             module.copies = 1
             for weight in module.parameters():
                 weight.data = weight.data[seat].clone()
+    if (spread := getattr(controller, "fixed_log_std", None)) is not None and len(spread) > 1:
+        spread.data = spread.data[seat : seat + 1].clone()
     return controller
 
 
@@ -141,8 +153,10 @@ def _by_value(controller: Any, inputs: Tensor, available: Tensor, memory: Memory
 
 
 def _branches(controller: ValueController, chosen: Tensor) -> list[Tensor]:
-    table = controller.joint.split(np.arange(controller.joint.n)).T.copy()
-    return [chosen] if len(table) == 1 else [torch.from_numpy(row)[chosen] for row in table]
+    table = torch.from_numpy(controller.joint.split(np.arange(controller.joint.n))).float()
+    if table.shape[1] == 1:
+        return [chosen]
+    return list((_one_hot(chosen, len(table)) @ table).long().unbind(1))
 
 
 def _by_policy(controller: Any, inputs: Tensor, available: Tensor, memory: Memory) -> Choice:
@@ -153,6 +167,27 @@ def _by_policy(controller: Any, inputs: Tensor, available: Tensor, memory: Memor
         start += size
     continuous = outputs[:, start : actions.width].tanh() if actions.continuous else None
     return Choice(discrete, continuous, {"hidden": hidden})
+
+
+def _by_distribution(
+    controller: Any, inputs: Tensor, available: Tensor, memory: Memory, draws: bool = False
+) -> Choice:
+    """Adding Gumbel noise, ``-log(-log(u))``, makes the arg-max a draw from the softmax."""
+    outputs, hidden = _think(controller.agent, inputs, memory["hidden"])
+    policy = controller.distribution(outputs[:, None], available[:, None])
+    actions, discrete, start = controller.spec.actions, [], 0
+    for size, log_probs in zip(actions.branches, policy.log_probs, strict=True):
+        scores = log_probs[:, 0]
+        if draws:
+            scores = scores - (-torch.rand_like(scores).clamp(_RARE, 1 - _RARE).log()).log()
+        discrete.append(_best(scores, available[:, start : start + size]))
+        start += size
+    if not actions.continuous:
+        return Choice(discrete, None, {"hidden": hidden})
+    x = policy.mean[:, 0]
+    if draws:
+        x = x + policy.log_std[:, 0].exp() * torch.randn_like(x)
+    return Choice(discrete, x.tanh(), {"hidden": hidden})
 
 
 def _by_role(controller: Any, inputs: Tensor, available: Tensor, memory: Memory) -> Choice:
@@ -179,7 +214,7 @@ def _by_role(controller: Any, inputs: Tensor, available: Tensor, memory: Memory)
 # By the method that each stands in for, so that a subclass that overrides it is refused.
 _CHOOSERS: dict[Callable[..., Any], Callable[[Any, Tensor, Tensor, Memory], Choice]] = {
     ValueController.act: _by_value,
-    StochasticController.act: _by_policy,
+    StochasticController.act: _by_distribution,
     DeterministicController.act: _by_policy,
     RoleController.act: _by_role,
 }

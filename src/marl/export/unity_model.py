@@ -1,5 +1,7 @@
 """A seat behind the tensors that ML-Agents' model loader asks for. B is a batch of agents."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, zip_longest
 
 import torch
@@ -7,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from marl.core.specs import EnvSpec, Sensor, Wiring
-from marl.deploy.export.seat import Seat
+from marl.export.seat import Memory, Seat
 
 MODEL_VERSION = 3  # ML-Agents 2.0 and later
 
@@ -26,15 +28,28 @@ def wirings(spec: EnvSpec) -> tuple[Wiring, ...]:
 class UnityModel(nn.Module):
     """Takes ``input_shapes``, in order, and gives ``output_names``, for the behaviour ``kind``.
 
-    It does in tensors what ``marl.unity.layout`` does to readings in training.
+    It does in tensors what ``marl.unity.layout`` does to readings in training. Unless ``greedy``,
+    a stochastic policy draws its actions, and the ``deterministic_`` outputs hold the best ones.
     """
 
-    def __init__(self, seat: Seat, kind: int) -> None:
+    def __init__(
+        self, seat: Seat, kind: int, greedy: bool = False, barracuda: bool | None = None
+    ) -> None:
         super().__init__()
         self.seat, self._spec = seat, seat.spec
         self._kind, self._n_kinds = kind, len(wirings(seat.spec))
         self.wiring = wirings(seat.spec)[kind]
-        actions, memory_size = self.wiring.actions, sum(seat.memory_sizes.values())
+        if barracuda is not None:
+            self.wiring = replace(self.wiring, barracuda=barracuda)
+        self.is_plain = False  # set once it is written, if Barracuda can read it
+        self.draws = seat.is_stochastic and not greedy
+        # The model is not told which of its actions the game took. So where the last action is
+        # an input, each has a memory of its own: first the best action's, then the drawn one's.
+        self.n_memories = 2 if self.draws and seat.memory_sizes["last_action"] else 1
+        actions, memory_size = (
+            self.wiring.actions,
+            sum(seat.memory_sizes.values()) * self.n_memories,
+        )
 
         self.input_shapes = {f"obs_{i}": shape for i, (_, shape) in enumerate(self.wiring.inputs)}
         constants: dict[str, list] = {
@@ -60,11 +75,11 @@ class UnityModel(nn.Module):
 
     def forward(self, *tensors: Tensor) -> tuple[Tensor, ...]:
         given = dict(zip(self.input_shapes, tensors, strict=True))
-        readings = list(zip(self.wiring.inputs, tensors, strict=False))
-        # A zero [B, 1] that depends on every input: the loader wants each sensor in the graph,
-        # even the global state's, which the agent does not read.
-        unread = [x for (name, _), x in readings if name.startswith("state")] or tensors[:1]
-        zero = sum(0 * x.flatten(1)[:, :1] for x in unread)
+        readings = list(zip(self.wiring.inputs, map(self._as_sensed, tensors), strict=False))
+        # A zero [B, 1] that ties the actions to the global state's sensor: the agent does not
+        # read it, but the loader wants each sensor in the graph.
+        unread = [x for (name, _), x in readings if name.startswith("state")]
+        zero = sum(0 * x.flatten(1)[:, :1] for x in unread or tensors[:1])
         assert isinstance(zero, Tensor)
         obs = {
             sensor.name: self._arrange(
@@ -73,23 +88,39 @@ class UnityModel(nn.Module):
             for sensor in self._spec.sensors
         }
 
-        sizes = self.seat.memory_sizes
         stored = given["recurrent_in"][:, 0] if "recurrent_in" in given else zero
-        memory = {
-            name: stored[:, stop - size : stop]
-            for (name, size), stop in zip(sizes.items(), accumulate(sizes.values()), strict=True)
-        }
-        choice = self.seat(obs, self._available(given.get("action_masks"), zero), memory)
+        available = self._available(given.get("action_masks"), zero)
+        best = drawn = self.seat(obs, available, self._memory(stored, 0))
+        if self.draws:
+            drawn = self.seat.draw(obs, available, self._memory(stored, self.n_memories - 1))
+
+        def tied(x: Tensor) -> Tensor:
+            return (x.float() + zero).to(x.dtype) if unread else x
 
         actions, outputs = self.wiring.actions, []
         if actions.continuous:
-            outputs += 2 * [choice.continuous[:, : actions.continuous] + zero]
+            outputs += [tied(c.continuous[:, : actions.continuous]) for c in (drawn, best)]
         if actions.branches:
-            discrete = torch.stack(choice.discrete[: len(actions.branches)], 1)
-            outputs += 2 * [discrete + zero.long()]
+            chosen = [torch.stack(c.discrete[: len(actions.branches)], 1) for c in (drawn, best)]
+            outputs += map(tied, chosen)
         if "recurrent_in" in given:
-            outputs.append(torch.cat([choice.memory[n] for n in sizes if sizes[n]], 1)[:, None])
+            names = [name for name, size in self.seat.memory_sizes.items() if size]
+            kept = [c.memory[name] for c in (best, drawn)[: self.n_memories] for name in names]
+            outputs.append(torch.cat(kept, 1)[:, None])
         return (*self._constants, *outputs)
+
+    def _as_sensed(self, x: Tensor) -> Tensor:
+        """ML-Agents 2.x writes a table row by row into a tensor that Barracuda reads by column."""
+        if self.wiring.barracuda and x.dim() == 3:
+            return x.transpose(1, 2).reshape(-1, int(x.shape[1]), int(x.shape[2]))
+        return x
+
+    def _memory(self, stored: Tensor, number: int) -> Memory:
+        sizes = self.seat.memory_sizes
+        starts = accumulate(sizes.values(), initial=number * sum(sizes.values()))
+        return {
+            name: stored[:, at : at + sizes[name]] for name, at in zip(sizes, starts, strict=False)
+        }
 
     def _arrange(self, sensor: Sensor, readings: list[Tensor], zero: Tensor) -> Tensor:
         """``[B, *sensor.shape]``, from the game's sensors that go into ``sensor``."""
@@ -119,3 +150,28 @@ class UnityModel(nn.Module):
             start += own or 0
         known = torch.cat([zero, zero + 1, *([] if masks is None else [masks])], 1)
         return known[:, torch.tensor(columns, dtype=torch.long)] > 0.5
+
+
+def advice(models: Sequence[UnityModel]) -> list[str]:
+    """What whoever puts these models into a game has to know."""
+    notes = []
+    if not all(model.seat.stands_for_all for model in models):
+        notes.append(
+            "The game gives a model no agent id, so each seat has its own. One model serves all "
+            "if trained with obs_agent_id=False share_parameters=True."
+        )
+    if any("recurrent_in" in model.input_shapes for model in models):
+        notes.append(
+            "The model has a memory, which Unity carries over from an episode's terminal step "
+            "unless the agent decides in the next tick. Call RequestDecision() in the agent's "
+            "OnEpisodeBegin(): see docs/deploying.md."
+        )
+    if not all(model.is_plain for model in models):
+        notes.append("This network needs ML-Agents 3.0 or later.")
+    elif tabled := [m for m in models if any(len(shape) == 2 for _, shape in m.wiring.inputs)]:
+        version = "2.x" if tabled[0].wiring.barracuda else "3.0 and later"
+        notes.append(
+            f"It has a sensor of two axes, and so suits only ML-Agents {version}. For another "
+            "version, use marl export --package-version."
+        )
+    return notes

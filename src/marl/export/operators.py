@@ -1,6 +1,6 @@
 """The ONNX operators that Unity's Inference Engine lists as supported, in version 2.1."""
 
-OPSET = 15  # the highest that it documents
+OPSET = 15  # the highest that it documents; models are traced in it
 
 UNITY_OPERATORS = frozenset(
     """
