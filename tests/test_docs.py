@@ -94,6 +94,6 @@ def test_the_quick_commands_in_the_manual_run(tmp_path, monkeypatch, capsys):
         model = models["foraging" if "Foraging" in line else "skirmish"]
         typed = re.sub(r"results/models/\S+", model.as_posix(), line)
         words = shlex.split(typed, comments=True)
-        trains = "with" in words and words[0] != "check-env"
+        trains = "with" in words and words[0] not in ("check-env", "record")
         kept = [word for word in words if not word.startswith(("t_max", "test_nep", "seed"))]
         assert main(kept + short if trains else words) == 0, (line, capsys.readouterr().err)

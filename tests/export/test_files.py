@@ -42,6 +42,7 @@ BARRACUDA = dict.fromkeys(
     **dict.fromkeys(["ArgMax", "ArgMin"], "axis keepdims"),
     **dict.fromkeys(["ReduceMax", "ReduceMean", "ReduceMin", "ReduceSum"], "axes keepdims"),
     **dict.fromkeys(["RandomNormalLike", "RandomUniformLike"], "dtype"),
+    **dict.fromkeys(["Elu", "LeakyRelu", "Selu"], "alpha"),
     "Clip": "min max",
     "Conv": "dilations group kernel_shape pads strides",
     "Gemm": "transB",
@@ -56,7 +57,9 @@ def assert_plain(model):
     graph = onnx.shape_inference.infer_shapes(model).graph
     types = {v.name: v.type.tensor_type for v in (*graph.input, *graph.value_info, *graph.output)}
     constants = {constant.name for constant in graph.initializer}
+    reshaped = {node.output[0] for node in graph.node if node.op_type == "Reshape"}
     for node in graph.node:
+        assert node.op_type != "Reshape" or node.input[0] not in reshaped
         assert node.op_type in UNITY_OPERATORS
         assert {a.name for a in node.attribute} <= set(BARRACUDA[node.op_type].split())
         if node.op_type in ("Conv", "Gather", "Gemm", "Reshape"):

@@ -15,15 +15,15 @@ from tests.export.test_files import assert_plain
 
 WEIGHT = torch.randn(4, 4, generator=torch.Generator().manual_seed(0))
 FUNCTIONS = {
-    "attention": lambda x: (x @ WEIGHT @ x.mT).softmax(1) @ x,
+    "attention": lambda x: (x @ WEIGHT @ x.transpose(1, 2)).softmax(1) @ x,
     "constants first": lambda x: (1 - x) / (2 + WEIGHT[0].abs()) + 3 / (1 + x * x),
-    "moves": lambda x: torch.cat([x.flip(1)[:, ::2], x.new_ones(x.shape[0], 1, 4)], 1).mT[
-        :, [3, 0]
-    ],
+    "moves": lambda x: torch.cat([x.flip(1)[:, ::2], torch.ones_like(x)], 1)[:, :, [3, 0]],
     "padding": lambda x: functional.pad(x, (1, 2, 0, 1), value=7).repeat(1, 2, 1),
     "truths": lambda x: torch.where((x >= 0) & ~(x > 1) | (x.long() == -1), x, x.bool().float()),
     "reductions": lambda x: x.amax(1) + x.mean((1, 2))[:, None] + x.argmin(1) + x.sum(1),
     "norm": lambda x: functional.layer_norm(x, [4], WEIGHT[0], WEIGHT[1]).clamp(max=0.5),
+    "curves": lambda x: torch.max(functional.elu(x), functional.selu(x).cos()) + x.ceil().sin(),
+    "slopes": lambda x: torch.min(functional.softplus(x), functional.leaky_relu(x)).amin(1),
     "gemm": lambda x: functional.linear(x.flatten(0, 1), WEIGHT, WEIGHT[0]).view(-1, 3, 4).tanh(),
     "convolution": lambda x: functional.conv2d(x[:, None], WEIGHT.view(4, 1, 2, 2), padding=1),
 }

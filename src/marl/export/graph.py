@@ -37,6 +37,7 @@ class Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._made: dict[object, str] = {}
+        self._reshaped: dict[str, str] = {}  # from what
 
     def add(self, kind: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
         """Returns the name of the node's output. What is asked for twice is made once."""
@@ -54,8 +55,11 @@ class Graph:
         return self.inputs[-1]
 
     def reshape(self, source: str, shape: Sequence[int], output: str = "") -> str:
-        """To ``[-1, *shape]``."""
-        return self.add("Reshape", source, np.array([-1, *shape], np.int64), output=output)
+        """To ``[-1, *shape]``. Barracuda 2.0 merges two in a row, whoever else reads the first."""
+        source = self._reshaped.get(source, source)
+        name = self.add("Reshape", source, np.array([-1, *shape], np.int64), output=output)
+        self._reshaped[name] = source
+        return name
 
     def as_floats(self, source: str) -> str:
         return self.add("Cast", source, to=TensorProto.FLOAT)
