@@ -6,6 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
+_LARGEST = float(np.finfo(np.float32).max)
+
 
 class Columns(NamedTuple):
     """One agent's tensor, of any shape, as columns of the graph's tensor ``source``."""
@@ -37,7 +39,6 @@ class Graph:
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
         self._made: dict[object, str] = {}
-        self._reshaped: dict[str, str] = {}  # from what
 
     def add(self, kind: str, *inputs: str | np.ndarray, output: str = "", **attributes: Any) -> str:
         """Returns the name of the node's output. What is asked for twice is made once."""
@@ -55,11 +56,11 @@ class Graph:
         return self.inputs[-1]
 
     def reshape(self, source: str, shape: Sequence[int], output: str = "") -> str:
-        """To ``[-1, *shape]``. Barracuda 2.0 merges two in a row, whoever else reads the first."""
-        source = self._reshaped.get(source, source)
-        name = self.add("Reshape", source, np.array([-1, *shape], np.int64), output=output)
-        self._reshaped[name] = source
-        return name
+        """To ``[-1, *shape]``."""
+        # Barracuda 2.0 merges two in a row, whoever else reads the first, so a no-op parts them.
+        if source.startswith("Reshape_"):
+            source = self.add("Clip", source, min=-_LARGEST, max=_LARGEST)
+        return self.add("Reshape", source, np.array([-1, *shape], np.int64), output=output)
 
     def as_floats(self, source: str) -> str:
         return self.add("Cast", source, to=TensorProto.FLOAT)

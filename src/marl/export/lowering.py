@@ -276,6 +276,8 @@ def _conv(graph: Graph, node: _Node) -> Columns:
     x, shape = node.inputs[0], node.result.shape
     node.refuse_unless(node.has_constant_options and len(shape) == 4 and shape[0] == 1)
     node.refuse_unless(node.attributes.get("group", 1) == 1)
+    # Barracuda would take the reshape of a single grey column for a change of layout.
+    node.refuse_unless(x.shape[1] * x.shape[3] > 1)
     images = graph.reshape(graph.flat(x), x.shape[1:])
     features = graph.add("Conv", images, *node.inputs[1:], **node.attributes)
     return Columns.whole(graph.reshape(features, [prod(shape)]), shape)
