@@ -1,7 +1,8 @@
 """An ONNX graph under construction, whose tensors are all floats ``[batch, width]``."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from onnx import TensorProto, helper, numpy_helper
@@ -9,7 +10,8 @@ from onnx import TensorProto, helper, numpy_helper
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-class Columns(NamedTuple):
+@dataclass(frozen=True)
+class Columns:
     """One agent's tensor, of any shape, as columns of the graph's tensor ``source``."""
 
     source: str
@@ -26,7 +28,7 @@ class Columns(NamedTuple):
         return self.index.shape
 
     def at(self, index: np.ndarray) -> "Columns":
-        return self._replace(index=index)
+        return replace(self, index=index)
 
 
 Value = Columns | np.ndarray

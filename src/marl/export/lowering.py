@@ -113,9 +113,9 @@ def _concat(graph: Graph, node: _Node) -> Columns:
 
 def _pad(graph: Graph, node: _Node) -> Columns:
     node.refuse_unless(node.has_constant_options)
-    x, pads, fill = (*node.inputs, None)[:3]
-    x, fill = graph.joined([x, np.zeros(1) if fill is None else fill])
-    return x.at(node.run(x.index, pads, fill.index.reshape(()))[0])
+    given = node.inputs[2] if len(node.inputs) > 2 else None
+    x, fill = graph.joined([node.inputs[0], np.zeros(1) if given is None else given])
+    return x.at(node.run(x.index, node.inputs[1], fill.index.reshape(()))[0])
 
 
 # Number by number. A truth is 1.0 or 0.0, and a whole number is a float too.
@@ -127,7 +127,7 @@ def _unary(graph: Graph, node: _Node) -> Columns:
 
 def _each(graph: Graph, x: Columns, apply: Callable[[str], str]) -> Columns:
     if x.index.size >= x.width:  # their order makes no difference
-        return x._replace(source=apply(x.source))
+        return Columns(apply(x.source), x.width, x.index)
     return Columns.whole(apply(graph.flat(x)), x.shape)
 
 
@@ -231,7 +231,8 @@ def _reduced(graph: Graph, kind: str, x: Columns, axes: list[int]) -> str:
 
 
 def _reduce(graph: Graph, node: _Node) -> Columns:
-    x, axes = (*node.inputs, node.attributes.get("axes"))[:2]
+    x = node.inputs[0]
+    axes: Any = node.inputs[1] if len(node.inputs) > 1 else node.attributes.get("axes")
     axes = [node.attributes.get("axis", 0)] if node.kind.startswith("Arg") else axes
     node.refuse_unless(node.has_constant_options and axes is not None)
     return Columns.whole(_reduced(graph, node.kind, x, list(axes)), node.result.shape)
@@ -255,7 +256,8 @@ def _dense(graph: Graph, x: Columns, weight: np.ndarray, bias: np.ndarray) -> st
 
 
 def _gemm(graph: Graph, node: _Node) -> Columns:
-    (x, weight, bias), given = (*node.inputs, np.zeros(1))[:3], node.attributes.get
+    (x, weight), given = node.inputs[:2], node.attributes.get
+    bias = node.inputs[2] if len(node.inputs) > 2 else np.zeros(1)
     node.refuse_unless(node.has_constant_options and not given("transA") and bias.ndim < 2)
     weight = given("alpha", 1) * (weight if given("transB") else weight.T)
     return Columns.whole(_dense(graph, x, weight, given("beta", 1) * bias), node.result.shape)
