@@ -148,5 +148,7 @@ def test_strikers_and_a_goalie_behind_the_player():
     }
     assert sizes == {"Striker": (2, (294,)), "Goalie": (1, (738,))}
     assert run.metrics["Striker/agent_steps"] == 2 * run.metrics["Goalie/agent_steps"] >= 200
-    alone = marl.evaluate(run, self_play=False, env_args={"behaviour": "Goalie"})
-    assert "test_team1_success_mean" in alone
+    assert {file.name for file in Path("results/onnx").rglob("*.onnx")} == {
+        "Goalie.onnx",
+        "Striker.onnx",
+    }

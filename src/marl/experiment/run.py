@@ -232,8 +232,11 @@ def _closing_summary(
 
 def _models_for_the_game(store: CheckpointStore | None, folders: RunFolders) -> list[str]:
     """Writes them from the last checkpoint, and returns what to say of that."""
-    last = [Checkpoint.at(store.saved[-1].path)] if store and store.saved else []
-    return [told for checkpoint in last if (told := deliver(checkpoint, folders.onnx))]
+    if not (store and store.saved):
+        return []
+    last = Checkpoint.at(store.saved[-1].path)
+    policies = [last.of(name) for name in last.behaviours] or [last]
+    return [told for policy in policies if (told := deliver(policy, folders.onnx))]
 
 
 def _command(
