@@ -33,8 +33,8 @@ def variants(task: str, folder: Path) -> dict[str, dict[str, object]]:
 
 
 def record(folder: Path) -> None:
-    command = ["record", "with", "env=dungeon", "--episodes", "20", "--out", str(folder)]
-    subprocess.run([sys.executable, "-m", "marl", *command], check=True)
+    command = ["record", "scripted", "--episodes", "20", "--output", str(folder)]
+    subprocess.run([sys.executable, "-m", "marl", *command, "with", "env=dungeon"], check=True)
 
 
 def stop_at_the_mark(run: marl.Run) -> None:
