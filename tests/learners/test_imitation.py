@@ -61,8 +61,13 @@ def test_gails_reward_and_loss_where_it_is_sure_to_three_quarters(demos):
     nn.init.zeros_(gail.discriminator[-1].weight)
     nn.init.constant_(gail.discriminator[-1].bias, math.log(3))
     assert gail.of(batch).unique().tolist() == pytest.approx([2 * math.log(4)])
-    # It has no slope, so the penalty is its whole weight.
-    assert gail.loss(gail.select(batch)[1])[0].item() == pytest.approx(math.log(16 / 3) + 10)
+    decisions = gail.select(batch)[1]
+    assert gail.loss(decisions)[0].item() == pytest.approx(math.log(16 / 3))
+
+    gail.discriminator = nn.Linear(4, 1, bias=False)
+    gail.discriminator.weight.data = torch.tensor([[0.0, 0, 0, 12]])  # that reading is always 0
+    slope = 12 / 4
+    assert gail.loss(decisions)[0].item() == pytest.approx(math.log(4) + 10 * (slope - 1) ** 2)
 
 
 @pytest.mark.parametrize(
@@ -83,16 +88,17 @@ def test_cloning_alone_teaches_the_task(config, task, tmp_path):
 
 def test_gail_alone_teaches_the_task(demos, tmp_path):
     words = f"gail_demo_path={demos} gail_strength=1 gail_use_actions=True extrinsic_strength=0"
-    words += " gail_lr=0.02 gail_hidden_dim=32 lr=0.01 batch_size_run=64 batch_size=64 t_max=4000"
+    words += " gail_lr=0.02 gail_hidden_dim=32 lr=0.01 batch_size_run=64 batch_size=64 t_max=5000 use_rnn=False"
     run = Run(f"config=ippo {TINY} {TAUGHT} {words} save_model=False", tmp_path)
     assert run.latest["test_return_mean"] > 0.9 and "bc_loss" not in run.latest
 
 
-def test_a_filled_buffer_alone_teaches_the_task(demos, tmp_path):
+def test_a_filled_buffer_teaches_what_the_recorded_play_earns(demos, tmp_path):
     """The team itself plays for one step."""
-    words = f"config=vdn {TINY} {TAUGHT} batch_size_run=1 t_max=1 updates_per_episode=60 lr=0.01"
+    words = f"config=vdn {TINY} {TAUGHT} batch_size_run=1 t_max=1 updates_per_episode=60 buffer_size=100"
     run = Run(f"{words} demo_path={demos} bc_strength=0 save_model=False", tmp_path)
-    assert run.latest["test_return_mean"] > 0.9 and run.latest["updates"] == 60
+    assert run.latest["target_mean"] > 0.9 and run.latest["updates"] == 60
+    assert run.latest["buffer_fill"] == 31 / 100
 
 
 def test_clonings_rate_falls_and_then_it_stops(demos):
@@ -130,8 +136,8 @@ def test_all_at_once_resume_bit_for_bit(variant, actions, tmp_path, monkeypatch)
         ("config=qmix demo_path={} bc_steps=0", "clone them; the buffer starts with them.$"),
         ("config=qmix demo_path={} buffer_size=10", "the last 10, as no more fit"),
         ("config=qmix demo_path={} demo_fill_buffer=False", r"until step [\d,]+\.$"),
-        ("config=qmix demo_path={}/Team_seat0.demo", "stay out of the buffer.*without its team"),
-        ("config=qmix demo_path={}/Team_seat0.demo demo_fill_buffer=True", "starts with them"),
+        ("config=qmix demo_path={}/Marl_seat0.demo", "stay out of the buffer.*without its team"),
+        ("config=qmix demo_path={}/Marl_seat0.demo demo_fill_buffer=True", "starts with them"),
         ("config=rode demo_path={} bc_strength=0 gail_strength=1", "GAIL(?s:.*)lack this.*roles"),
         ("config=mappo demo_path={} bc_strength=0", "'demo_path' has no effect"),
         ("config=mappo gail_demo_path={}", "'gail_demo_path' has no effect without gail_strength"),

@@ -23,8 +23,9 @@ MOST_WORTH = -math.log(1e-7)
 class GAIL(Signal):
     """A decision is worth ``-log(1 - D)``, where D is the chance that it is from the recordings.
 
-    D descends its cross-entropy, plus ``10 (|∇D| - 1)²`` at points between the two kinds. The
-    reward is not centred: staying in play is often just what the recordings show.
+    D descends its cross-entropy, plus ``10 max(|∇D| - 1, 0)²`` at points between the two kinds.
+    Punishing a gentle slope too would make D take sides before it knows anything. The reward is
+    not centred: staying in play is often just what the recordings show.
     """
 
     not_saved = ("_expert",)
@@ -56,7 +57,7 @@ class GAIL(Signal):
         between = own.lerp(expert, torch.rand(own.shape).to(own.device)).detach().requires_grad_()
         chances = self.discriminator(between).sigmoid()
         (slopes,) = torch.autograd.grad(chances.sum(), between, create_graph=True)
-        penalty = (slopes.norm(dim=-1) - 1).square().mean()
+        penalty = (slopes.norm(dim=-1) - 1).relu().square().mean()
         estimates = {"policy": of_own.sigmoid().mean(), "expert": of_expert.sigmoid().mean()}
         return loss + PENALTY_WEIGHT * penalty, {"loss": loss, **estimates}
 
