@@ -88,14 +88,16 @@ def test_cloning_alone_teaches_the_task(config, task, tmp_path):
 
 def test_gail_alone_teaches_the_task(demos, tmp_path):
     words = f"gail_demo_path={demos} gail_strength=1 gail_use_actions=True extrinsic_strength=0"
-    words += " gail_lr=0.02 gail_hidden_dim=32 lr=0.01 batch_size_run=64 batch_size=64 t_max=5000 use_rnn=False"
+    words += " gail_lr=0.02 gail_hidden_dim=32 lr=0.01 batch_size_run=64 batch_size=64"
+    words += " t_max=5000 use_rnn=False"
     run = Run(f"config=ippo {TINY} {TAUGHT} {words} save_model=False", tmp_path)
     assert run.latest["test_return_mean"] > 0.9 and "bc_loss" not in run.latest
 
 
 def test_a_filled_buffer_teaches_what_the_recorded_play_earns(demos, tmp_path):
     """The team itself plays for one step."""
-    words = f"config=vdn {TINY} {TAUGHT} batch_size_run=1 t_max=1 updates_per_episode=60 buffer_size=100"
+    words = f"config=vdn {TINY} {TAUGHT} batch_size_run=1 t_max=1 updates_per_episode=60"
+    words += " buffer_size=100"
     run = Run(f"{words} demo_path={demos} bc_strength=0 save_model=False", tmp_path)
     assert run.latest["target_mean"] > 0.9 and run.latest["updates"] == 60
     assert run.latest["buffer_fill"] == 31 / 100
@@ -156,6 +158,7 @@ def test_a_run_says_what_it_does_with_its_keys(words, said, demos):
         ("config=mappo gail_strength=1", "gail_strength.*set demo_path"),
         ("config=mappo bc_strength=1", "bc_strength.*set demo_path"),
         ("config=qmix demo_fill_buffer=True", "demo_fill_buffer.*set demo_path"),
+        ("config=mappo demo_path={} lr=0", "multiplies lr"),
         ("config=rode demo_path={}", "Set bc_strength=0"),
         ("config=rode demo_path={} bc_strength=0 demo_fill_buffer=True", "can't be replayed"),
         ("config=mappo demo_path={}/absent.demo", "absent.demo"),

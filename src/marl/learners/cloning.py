@@ -44,6 +44,8 @@ class Cloning:
                 f"a {type(mac).__name__} can't be cloned into. Set bc_strength=0; gail_strength "
                 "learns from recordings with any algorithm.",
             )
+        if not lr:
+            raise SettingError("bc_strength", "it multiplies lr, which is 0. Set bc_strength=0.")
         self.settings, self.mac, self.recordings = settings, mac, recordings
         self.n_passes = settings.bc_epochs or (3 if on_policy else 1)
         lr *= 1.0 if settings.bc_strength is None else settings.bc_strength
