@@ -88,9 +88,8 @@ def test_cloning_alone_teaches_the_task(config, task, tmp_path):
 
 def test_gail_alone_teaches_the_task(demos, tmp_path):
     words = f"gail_demo_path={demos} gail_strength=1 gail_use_actions=True extrinsic_strength=0"
-    words += " gail_lr=0.02 gail_hidden_dim=32 lr=0.01 batch_size_run=64 batch_size=64"
-    words += " t_max=5000 use_rnn=False"
-    run = Run(f"config=ippo {TINY} {TAUGHT} {words} save_model=False", tmp_path)
+    words += " gail_lr=0.005 gail_hidden_dim=64 lr=0.01 batch_size=32 t_max=200"
+    run = Run(f"config=iql {TINY} {TAUGHT} {words} save_model=False", tmp_path)
     assert run.latest["test_return_mean"] > 0.9 and "bc_loss" not in run.latest
 
 

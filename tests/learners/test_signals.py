@@ -67,9 +67,10 @@ def test_what_is_often_seen_loses_its_worth(kind):
     torch.manual_seed(1)
     keys = {"strength": 0.01, "lr": 0.003, "hidden_dim": 16}
     signal = kind(SignalSettings(**{f"{kind.name}_{k}": x for k, x in keys.items()}), SPEC)
-    seen = signal.select(batch := worked_batch())[1]
+    (batch := worked_batch())["obs"].div_(3)
+    seen = signal.select(batch)[1]
     first = signal.worth(seen).mean()
-    for _ in range(200):
+    for _ in range(100):
         signal.update(batch)
     assert signal.worth(seen).mean() < first / 10
     assert (
