@@ -17,7 +17,7 @@ from marl.ops.masked import masked_mean
 class RewardBonus(Observer):
     """Built as ``cls(settings, spec)``. Learners add it to the reward; logged returns lack it."""
 
-    not_saved = ("settings", "spec", "latest_mean")
+    not_saved: tuple[str, ...] = ("settings", "spec", "latest_mean")
     latest_mean: Tensor | float = 0.0  # for the log
 
     def __init__(self, settings: object, spec: EnvSpec) -> None:
