@@ -49,7 +49,9 @@ def _add(found: dict[str, str], label: str, thing: Any, see: See) -> None:
     if not isinstance(thing, FunctionType) or _is_from_a_library(thing):
         found[label] = _name(thing)
         return
-    digest, chains, methods = _summary(see(thing.__getattribute__, "__code__"))
+    code = see(thing.__getattribute__, "__code__")
+    linecache.checkcache(code.co_filename)
+    digest, chains, methods = _summary(code, "".join(linecache.getlines(code.co_filename)))
     found[label] = wrappers + digest
     module = thing.__module__.removeprefix("marl.")
     for first, *rest in chains:
@@ -78,13 +80,13 @@ def _is_from_a_library(thing: Any) -> bool:
     return str(names.get("__name__")).partition(".")[0] in _LIBRARIES
 
 
-def _summary(code: CodeType) -> tuple[str, list[list[str]], list[str]]:
+@cache
+def _summary(code: CodeType, source: str) -> tuple[str, list[list[str]], list[str]]:
     """Its hash, the dotted names that it reads, and the methods of tensors that it may call.
 
     The hash leaves out comments, layout and the docstring.
     """
-    linecache.checkcache(code.co_filename)
-    node = _functions("".join(linecache.getlines(code.co_filename))).get(code)
+    node = _functions(source).get(code)
     if node is None:  # it has no file, or the file has changed since it was imported
         return "unknown", [], []
     body = node.body[1:] if ast.get_docstring(node) else node.body
