@@ -24,6 +24,7 @@ _PUBLIC = {
     "marl.envs.lockstep": ("LockstepEnvironment", "Outcomes"),
     "marl.nets.layers": ("GRU", "Linear"),
     "marl.envs.team": ("Observation", "Outcome", "TeamEnv"),
+    "marl.envs.split": ("TeamsSettings",),
     "marl.envs.wrappers": ("WrapperSettings",),
     "marl.nets.agents": ("Agent", "AgentContext", "AgentOutput", "AgentSizes", "RNNAgent"),
     "marl.nets.encoders": ("EncoderSettings", "StateEncoder"),

@@ -3,7 +3,6 @@
 import numpy as np
 
 import marl
-from marl.envs.split import TeamsSettings
 
 QUICK = {
     "seed": 1,
@@ -22,7 +21,7 @@ class Duel(marl.TeamEnv):
     A match lasts 1 to 3 steps, so the slots don't end together.
     """
 
-    Settings = TeamsSettings
+    Settings = marl.TeamsSettings
     spec = marl.EnvSpec(2, (marl.Sensor("obs", (4,)),), marl.ActionSpec((4,)))
     teams = ("Player?team=0", "Player?team=1")
 

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 from pathlib import Path
 
 import pytest
@@ -37,6 +38,7 @@ def weights(models, behaviour):
 def test_each_learns_with_its_own_algorithm_in_one_checkpoint(mixed):
     kinds = {name: type(learner).__name__ for name, learner in mixed.learners.items()}
     assert kinds == {"Left": "ActorCriticLearner", "Right_Hand": "QLearner"}
+    assert [own["name"] for own in mixed.config["behaviours"].values()] == ["ippo", "iql"]
     assert answers(marl.load_policy(mixed.models / "Left")) == 4
     assert answers(marl.load_policy(mixed.models / str(mixed.t_env) / "Right_Hand"), 1) == 4
     returns = [mixed.metrics[f"{name}/test_return_mean"] for name in kinds]
@@ -55,15 +57,19 @@ def test_its_record_repeats_it(mixed):
 
 def test_one_behaviour_is_evaluated_or_trained_on_alone(mixed):
     alone = {"self_play": False, "env_args": {"behaviour": "Right Hand"}}
+    alone |= {"config": "ippo", "behaviours": MIXED["behaviours"]}  # as in its first command
     assert marl.evaluate(mixed, **alone, test_nepisode=50)["test_return_mean"] > 0.7
     run = marl.train(checkpoint_path=mixed.models / "Left", t_max=1600)
     assert (list(run.learners), answers(run.policy)) == ([""], 4)
 
 
 def test_a_frozen_behaviour_keeps_its_weights_and_its_own_settings(mixed):
-    frozen = {"Right_Hand": {"frozen": True, "init_from": mixed.models}}
+    shutil.copytree(mixed.models, "source")
+    frozen = {"Right_Hand": {"frozen": True, "init_from": "source"}}
     run = train(UnlikeDuel, t_max=200, hidden_dim=8, behaviours=frozen, self_play=True)
-    resumed = marl.train(checkpoint_path=run, t_max=400)
+    shutil.rmtree("source")
+    resumed = marl.train(checkpoint_path=run, t_max=300, behaviours=frozen)
+    resumed = marl.train(checkpoint_path=resumed, t_max=400, behaviours=frozen)
     for own in (run, resumed):
         assert answers(marl.load_policy(own.models / "Right_Hand"), 1) == 4
         assert own.metrics["Right_Hand/agent_steps"] == own.metrics["Left/test_won_mean"] == 0
@@ -107,10 +113,20 @@ def test_mistakes_are_named(settings, complaint):
 
 
 def test_keys_without_effect_are_named(capsys):
-    train(UnlikeDuel, t_max=10, swap_steps=5, behaviours={"Left": {"mixer": "vdn"}})
+    train(UnlikeDuel, t_max=10, swap_steps=5, behaviours={"Left": {"mixer": "vdn", "pool_size": 2}})
     said = capsys.readouterr().out
     assert "'swap_steps', set in the call, has no effect in this run. It needs self_play" in said
+    assert "Left: 'pool_size', set in the call, has no effect" in said
     assert "Left: 'mixer', set in the call, has no effect" in said
+
+
+def test_opponents_cant_share_a_reward():
+    class Shared(UnlikeDuel):
+        def step(self, actions):
+            return self.show(), marl.Outcome(team_reward=1.0, terminated=True)
+
+    with pytest.raises(marl.MarlError, match="would go to both sides"):
+        train(Shared, self_play=True)
 
 
 def test_a_manifest_cant_name_a_folder_outside_itself(mixed):

@@ -15,12 +15,15 @@ from marl.core.errors import EnvError, SettingError
 from marl.core.seeding import EpisodeSeeds
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvContext
+from marl.unity.match import UnityMatch
+from marl.unity.settings import UnitySettings
 from tests.unity.support import (
     Replay,
     agent,
     connected,
     episodes,
     first_allowed,
+    pressing_play,
     script,
     trace,
     vector,
@@ -318,3 +321,15 @@ def test_one_policy_on_both_sides_is_warned_of_and_opponents_are_no_team(caplog)
     ungrouped = {name: [agent(n, group_id=0)] for n, name in enumerate(sides)}
     with pytest.raises(SettingError, match="one team of the opponents"):
         first_rows(ungrouped, behaviour="Coop", ungrouped="team")
+
+
+def test_a_side_that_falls_silent_is_named_while_the_other_plays_on():
+    one = {"A?team=0": [agent(0)]}
+    replay = Replay(script(*[one | {"B?team=1": [agent(1, group_id=2)]}] * 22, *[one] * 3))
+    settings = UnitySettings(editor=True, port=0, timeout=60)
+    with pressing_play(replay), UnityMatch(settings, EnvContext()) as match:
+        reports = match.reset(SEEDS)
+        assert [team.name for team in match.teams] == ["A?team=0", "B?team=1"]
+        match._silent[1] = 60
+        with pytest.raises(EnvError, match=r"'B\?team=1' has stopped asking"):
+            match.step([first_allowed(t, r) for t, r in zip(match.teams, reports, strict=True)])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import Any
 
 from marl.config import presets, pymarl
@@ -9,6 +10,7 @@ from marl.config.coerce import coerce, is_nothing
 from marl.config.reader import ENV_PREFIX, Reader, flat_keys_of, no_effect
 from marl.config.resolve import Config, trained_with
 from marl.config.run import RunSettings, SelfPlaySettings
+from marl.config.sides import idle_self_play_keys
 from marl.config.sources import (
     CHECKPOINT,
     COMMAND_LINE,
@@ -49,6 +51,7 @@ class Behaviour:
 
     config: Config
     frozen: bool = False
+    first_weights: str | None = None  # the init_from of the run that this one resumes
 
     @property
     def has_own_t_max(self) -> bool:
@@ -58,7 +61,7 @@ class Behaviour:
         """What stands under its name in the run's record."""
         left_out = _run_wide(self.config) | (set() if self.has_own_t_max else {"t_max"})
         own = {key: value for key, value in self.config.values.items() if key not in left_out}
-        return own | {"frozen": self.frozen}
+        return own | {"frozen": self.frozen, "init_from": own["init_from"] or self.first_weights}
 
 
 def own_layers(run: Config) -> dict[str, Layer]:
@@ -122,7 +125,7 @@ def resolve_behaviour(
             problem = f"the checkpoint holds {record['name']}. To take its weights, use init_from."
             raise Reader(run.entries).located(f"{KEY}.{name}.config", problem)
         beneath, own = preset.layer, merge(preset.own, own)
-    typed = {key: e for key, e in shared.items() if e.origin == COMMAND_LINE}
+    typed = {key: e for key, e in shared.items() if e.origin == COMMAND_LINE and e.by_user}
     if trained_as:
         had = {k: v for k, v in trained_as.items() if k not in {*run_wide, *_STARTING, "t_max"}}
         beneath, typed = beneath | from_values(had, CHECKPOINT, by_user=False), {}
@@ -132,6 +135,8 @@ def resolve_behaviour(
     last = {key: e for key, e in own.items() if e.origin == COMMAND_LINE}
     entries = merge(presets.defaults(), shared, beneath, recorded, edited, in_files, typed, last)
     if entries["t_max"] is not own.get("t_max"):
+        if "t_max" in own:
+            said.append(f"the t_max set {entries['t_max'].origin} replaces its own.")
         entries["t_max"] = Entry(t_max, SHARE, by_user=False)
     entries, _ = pymarl.translate(entries)
     try:
@@ -140,7 +145,9 @@ def resolve_behaviour(
     except ConfigError as error:
         raise ConfigError(f"For the behaviour {name}: {error}") from error
     said += [no_effect(key, entry) for key, entry in own.items() if no_effect(key, entry) in idle]
-    return Behaviour(replace(config, notices=tuple(f"{name}: {line}" for line in said)), frozen)
+    said += [] if run.settings.self_play else idle_self_play_keys(own)
+    config = replace(config, notices=tuple(f"{name}: {line}" for line in said))
+    return Behaviour(config, frozen, record["init_from"] if record else None)
 
 
 def _is_frozen(run: Config, name: str, own: Layer) -> bool:
@@ -153,7 +160,8 @@ def _is_frozen(run: Config, name: str, own: Layer) -> bool:
 def _on_resuming(own: Layer, record: Mapping[str, Any], frozen: bool) -> tuple[Layer, list[str]]:
     """Repeating the first command changes nothing. A frozen behaviour may get other weights."""
     new = {key: entry for key, entry in own.items() if entry.origin != CHECKPOINT}
-    if frozen and "init_from" in new and str(new["init_from"].value) != record["init_from"]:
+    source = "init_from" in new and coerce(new["init_from"].value, Path | None)
+    if frozen and source and str(source) != record["init_from"]:
         return new, []
     unused = new.keys() & _STARTING if not frozen else ()
     said = [no_effect(key, new[key]) + " Its weights are the checkpoint's." for key in unused]

@@ -12,7 +12,7 @@ from marl.config.env_choice import choose_environment
 from marl.config.mlagents import placing
 from marl.config.presets import Preset
 from marl.config.pymarl_envs import KWARGS
-from marl.config.reader import ENV_PREFIX, Reader
+from marl.config.reader import ENV_PREFIX, Reader, no_effect
 from marl.config.run import CheckpointChoice, EnvChoice, RunSettings
 from marl.config.sides import idle_self_play_keys, singled_out
 from marl.config.sources import (
@@ -114,7 +114,7 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     loads = bool(checkpoint.checkpoint_path and saved_config)
     if loads and saved_config and (saved := saved_config(checkpoint)):
         if path := singled_out(entries, saved, checkpoint, saved_config):
-            return resolve_layer(asked | {"checkpoint_path": path}, saved_config)
+            return _resolve_alone(asked | {"checkpoint_path": path}, saved_config)
         entries = merge(defaults, _inherit(saved, environment, algorithm), given)
         if algorithm.files and algorithm.builds_on:
             # The preset beneath the user's file must not undo the tuning that the run had.
@@ -152,6 +152,13 @@ def resolve_env(assignments: Iterable[str]) -> Part[Any]:
     reader = Reader(pymarl.translate(entries, known_as=known_as)[0])
     reader.check_names(EnvChoice, others=False)
     return reader.read(EnvChoice).env
+
+
+def _resolve_alone(given: Layer, saved_config: SavedConfig) -> Config:
+    """One behaviour of a checkpoint has its own record, which the whole run's files don't fit."""
+    of_all = {k: e for k, e in given.items() if k.partition(".")[0] in ("config", "behaviours")}
+    config = resolve_layer({k: e for k, e in given.items() if k not in of_all}, saved_config)
+    return replace(config, notices=(*map(no_effect, of_all, of_all.values()), *config.notices))
 
 
 def _read(entries: Layer, notices: tuple[str, ...], files: tuple[Path, ...]) -> Config:

@@ -37,6 +37,10 @@ def make_match(part: Part[Any], context: EnvContext, expected: Collection[str] =
     if issubclass(part.factory, TeamEnv):
         make = partial(make_team, part, warns=False)
         with closing(make()) as one:
+            if one.teams and not isinstance(part.settings, TeamsSettings):
+                raise SettingError(
+                    "env", "with teams, its Settings must inherit marl.TeamsSettings."
+                )
             if one.teams:
                 return SplitMatch(Batched(make, context.n_copies), one.teams)
     raise SettingError(

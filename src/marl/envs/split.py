@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from marl.core.errors import SettingError, nearest
+from marl.core.errors import EnvError, SettingError, nearest
 from marl.core.seeding import EpisodeSeeds
 from marl.core.settings import setting
 from marl.core.stateful import State
 from marl.core.teams import Team, is_called, side_of, team_name
-from marl.envs.contract import Actions, Environment, Rows
+from marl.envs.contract import Actions, Environment, EnvSettings, Rows
 from marl.envs.match import Match
 from marl.envs.random_play import random_actions
 from marl.envs.team import Observation, Outcome, TeamEnv, readings
@@ -19,10 +19,16 @@ from marl.envs.wrappers import Wrapper
 
 
 @dataclass(frozen=True)
-class TeamsSettings:
+class TeamsSettings(EnvSettings):
     """For a ``TeamEnv`` that has ``teams``."""
 
     behaviour: str | None = setting(None, "Train only this team. The other agents act at random.")
+
+
+@dataclass(frozen=True)
+class SidesSettings(TeamsSettings):
+    """For a game whose teams follow from its agents' names."""
+
     sides: dict[str, int] = setting(
         {}, "A side for some agents or behaviours. By default each behaviour is against the rest."
     )
@@ -94,6 +100,8 @@ class SplitMatch(Match):
         self._env.close()
 
     def _split(self, rows: Rows) -> list[Rows]:
+        if rows.team_reward.any() and np.ptp(self._sides):
+            raise EnvError("A team_reward would go to both sides. Give each agent's in rewards.")
         np.add.at(self._returns, rows.slot, rows.rewards)
         self._final = self._returns[rows.slot[: rows.n_ended]]
         self._returns[rows.slot[rows.first]] = 0

@@ -81,9 +81,10 @@ def build_league(
         n_agents = next(team.spec.n_agents for name, team in teams.items() if name not in frozen)
         run = run.for_team(n_agents, per_agent.OF_THE_RUN)
         settings = run.settings
-        share, built = settings.t_max // (len(teams) - len(frozen)), {}
+        trained = {name: team for name, team in teams.items() if name not in frozen}
+        shares, built = _shares(run, trained, checkpoint), {}
         for number, name in enumerate(teams):
-            behaviour = _resolve(run, name, share, checkpoint)
+            behaviour = _resolve(run, name, shares.get(name, 0), checkpoint)
             built[name] = _build(behaviour, number, teams[name], runner, say)
         built = dict(sorted(built.items(), key=lambda item: item[0] in frozen))
         runner.attach({name: _member(own) for name, own in built.items()}, settings.self_play)
@@ -148,6 +149,21 @@ def _resolve(run: Config, name: str, t_max: int, checkpoint: Checkpoint | None) 
     return behaviour
 
 
+def _shares(
+    run: Config, teams: Mapping[str, Team], checkpoint: Checkpoint | None
+) -> dict[str, int]:
+    """The steps that each behaviour without a ``t_max`` of its own can expect."""
+    left, rates = run.settings.t_max, {}
+    for name, team in teams.items():
+        behaviour, n_agents = _resolve(run, name, 0, checkpoint), team.spec.n_agents
+        own = behaviour.config.for_team(n_agents).settings
+        if behaviour.has_own_t_max:
+            left -= min(own.t_max, run.settings.t_max // len(teams))  # it may not get that far
+        else:
+            rates[name] = own.self_playing.turn_steps / n_agents if run.settings.self_play else 1
+    return {name: round(left * rate / sum(rates.values())) for name, rate in rates.items()}
+
+
 def _source(config: Config, name: str, key: str) -> Checkpoint | None:
     path = getattr(config.settings, key)
     found = path and find_step(path, config.settings.load_step)
@@ -178,7 +194,11 @@ def _build(
     needs = [playing, need, *(feed.needs(fitting.survey.episode_steps) if fitting.survey else ())]
     config = fitting.config
     built = _Built(
-        replace(behaviour, config=config), Trainee(config, learner, feed), fitting, backend, needs
+        replace(behaviour, config=config),
+        Trainee(config, learner, feed, behaviour.frozen),
+        fitting,
+        backend,
+        needs,
     )
     for load, source in ((load_weights, weights), (load_critic, critic)):
         if source:

@@ -24,8 +24,8 @@ _REWARD_KEYS = ("common_reward", "reward_scalarisation")
 class Trainee:
     """One learner and its feed, with what is counted of them."""
 
-    def __init__(self, config: Config, learner: Learner, feed: Feed) -> None:
-        self.config, self.learner, self.feed = config, learner, feed
+    def __init__(self, config: Config, learner: Learner, feed: Feed, frozen: bool = False) -> None:
+        self.config, self.learner, self.feed, self._frozen = config, learner, feed, frozen
         self.clock = Clock()
         self.per_agent = not config.settings.runner.settings.rewards.common_reward
         self._played = EpisodeStatistics(self.per_agent)
@@ -44,7 +44,7 @@ class Trainee:
         return self.feed.store(collected)
 
     def updates(self) -> Iterator[UpdateResult]:
-        for result in self.feed.updates(self.clock):
+        for result in () if self._frozen else self.feed.updates(self.clock):
             self._learned.add(result.metrics)
             yield result
 

@@ -10,6 +10,7 @@ from marl.controllers.base import Controller
 from marl.core.clock import Clock
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
+from marl.core.errors import EnvError
 from marl.core.rewards import RewardSettings
 from marl.core.seeding import EpisodeSeeds, Stream, derive_seed, generator
 from marl.core.stateful import State
@@ -59,6 +60,12 @@ class LeagueRunner:
             )
             if context.trains and not self.match.exclusive:
                 self._for_tests = opened.enter_context(self._open(False, expected))
+            if self._for_tests.teams != self.match.teams:
+                both = (", ".join(t.name for t in m.teams) for m in (self.match, self._for_tests))
+                raise EnvError(
+                    f"Copies of the game began with different teams: {'; and '.join(both)}. Name "
+                    "every behaviour under `behaviours`; if sizes vary, set env_args.team_size."
+                )
             self._opened = opened.pop_all()
         self.teams = self.match.teams
         self._training = Arena(self.match, self._in_training, settings.longest_episode)

@@ -70,6 +70,8 @@ class UnityMatch(Match):
             raise
         self.teams = [Team(spec.wiring[0].name, spec) for spec in specs]
         self.joined = [Joined(own) for own in zip(*(s.sides for s in self.scenes), strict=True)]
+        self._sides = [team.side for team in self.teams]
+        self._silent = dict.fromkeys(self._sides, 0.0)  # seconds, by side
         self._started = self._must_restart = False
         self._resets: dict[str, int] = {}  # that each parameter's lessons have asked for
         self._join(parts)
@@ -85,19 +87,15 @@ class UnityMatch(Match):
         if self._must_restart:
             self._restart()
             return self._rows
-        deadline = time.monotonic() + self.scenes[0].link.timeout
         while True:
+            began = time.monotonic()
             for index, scene in enumerate(self.scenes):
                 teams = zip(self.joined, actions, strict=True)
                 scene.send([team.share(own, index) for team, own in teams])
             self._join([scene.receive() for scene in self.scenes])
+            self._require_every_side(time.monotonic() - began)
             if any(map(len, self._rows)):
                 return self._rows
-            if time.monotonic() > deadline:
-                raise self.scenes[0].link.error(
-                    "The scene runs, but the team has stopped asking for decisions "
-                    "(env_args.timeout). Are its agents enabled again after an episode?"
-                )
 
     def alone(self, team: Team) -> dict[str, object]:
         return {"behaviour": team.name}
@@ -118,6 +116,19 @@ class UnityMatch(Match):
 
     def close(self) -> None:
         self._close()
+
+    def _require_every_side(self, seconds: float) -> None:
+        """Only time in the scene counts, as updates and tests come between its steps."""
+        heard = {side for side, rows in zip(self._sides, self._rows, strict=True) if len(rows)}
+        self._silent = {s: 0 if s in heard else t + seconds for s, t in self._silent.items()}
+        link = self.scenes[0].link
+        for team, side in zip(self.teams, self._sides, strict=True):
+            if self._silent[side] > link.timeout:
+                who = f"'{team.name}'" if len(self.teams) > 1 else "the team"
+                raise link.error(
+                    f"The scene runs, but {who} has stopped asking for decisions "
+                    "(env_args.timeout). Are its agents enabled again after an episode?"
+                )
 
     def _restart(self) -> None:
         self._must_restart = False

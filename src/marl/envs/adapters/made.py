@@ -15,7 +15,7 @@ from marl.envs.adapters.common import AdapterSettings, construct
 from marl.envs.adapters.gym import GymEnv, GymSettings
 from marl.envs.adapters.images import Layout
 from marl.envs.adapters.pettingzoo import PettingZooEnv, PettingZooSettings
-from marl.envs.split import TeamsSettings
+from marl.envs.split import SidesSettings
 from marl.envs.team import TeamEnv
 from marl.envs.wrappers import Wrapper, WrapperSettings, wrap
 
@@ -23,7 +23,7 @@ _OPEN: "WeakValueDictionary[int, MadeEnv]" = WeakValueDictionary()  # by the id 
 
 
 @dataclass(frozen=True)
-class MadeSettings(TeamsSettings, AdapterSettings):
+class MadeSettings(SidesSettings, AdapterSettings):
     env: str = run_key("", "The function or class.")
     image_layout: Layout | None = setting(None, "As for `gym` and `pettingzoo`.")
     single_agent: bool = setting(False, "As for `gym`.")

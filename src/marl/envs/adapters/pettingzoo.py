@@ -19,7 +19,7 @@ from marl.envs.adapters.observations import ObservationReader, mask_inside, requ
 from marl.envs.adapters.states import StateReader
 from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
-from marl.envs.split import TeamsSettings, teams_of
+from marl.envs.split import SidesSettings, teams_of
 from marl.envs.team import Observation, Outcome, TeamEnv
 
 _PROBE_STEPS = 3
@@ -35,7 +35,7 @@ def from_epymarl(key: str) -> str | None:
 
 
 @dataclass(frozen=True)
-class PettingZooSettings(TeamsSettings, SpaceSettings):
+class PettingZooSettings(SidesSettings, SpaceSettings):
     example = "mpe2.simple_spread_v4"
     key: str = setting("", "A module with parallel_env, a registered id, or module:factory.")
 
