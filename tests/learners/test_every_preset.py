@@ -148,11 +148,12 @@ def test_every_trainable_parameter_gets_a_gradient(parts, monkeypatch):
 
     monkeypatch.setattr(Optimiser, "step", watched)
     parts.learner.update(ready_batch(parts), Clock())
+    copied = ["mac"] * hasattr(parts.learner, "single")  # HAPPO trains each agent's in a copy
     idle = [
         f"{owner}.{name}"
         for owner, network in parts.learner.networks().items()
         for name, parameter in network.named_parameters()
-        if parameter.requires_grad and id(parameter) not in moved
+        if parameter.requires_grad and id(parameter) not in moved and owner not in copied
     ]
     assert not idle
 

@@ -84,6 +84,7 @@ LEARNERS = Registry(
     "learners",
     {
         "actor_critic_learner": "marl.learners.actor_critic:ActorCriticLearner",
+        "happo_learner": "marl.learners.happo:HappoLearner",
         "maddpg_learner": "marl.learners.ddpg:DDPGLearner",
         "q_learner": "marl.learners.q_learner:QLearner",
         "qtran_learner": "marl.learners.qtran:QTranLearner",

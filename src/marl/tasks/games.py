@@ -1,4 +1,4 @@
-"""Two-player games small enough to solve by hand, for checking what a method can represent."""
+"""Games small enough to solve by hand, for checking what a method can represent."""
 
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
@@ -18,6 +18,7 @@ PAYOFFS = {
     "nonmonotonic": [[8, -12, -12], [-12, 0, 0], [-12, 0, 0]],
     "climbing": [[11, -30, 0], [-30, 7, 6], [0, 0, 5]],
     "penalty": [[10, 0, -100], [0, 2, 0], [-100, 0, 10]],
+    "unlike": [[0, 2], [2, -1]],
 }
 
 
@@ -82,7 +83,7 @@ class TwoStep(StagedGame):
 
 @dataclass(frozen=True)
 class MatrixSettings(EnvSettings):
-    game: Literal["nonmonotonic", "climbing", "penalty"] = setting(
+    game: Literal["nonmonotonic", "climbing", "penalty", "unlike"] = setting(
         "nonmonotonic", "Which table of payoffs is played."
     )
 
