@@ -15,6 +15,8 @@ def recipe(name, updates, length):
     """Settings for about that many updates on episodes of ``length`` steps."""
     name = name.split()[0].removesuffix("_ns")
     words = "hidden_dim=32 lr=5e-3 batch_size_run=32 test_nepisode=90 save_model=False"
+    if name == "pqn":
+        return f"{words} batch_size=32 t_max={updates // 4 * 32 * length} epsilon_finish=1"
     if name in ON_POLICY:
         rollouts = updates // (4 if name in ("ippo", "mappo", "poca", "happo") else 1)
         return f"{words} critic_hidden_dim=32 batch_size=32 t_max={rollouts * 32 * length}"

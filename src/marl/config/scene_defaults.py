@@ -174,6 +174,8 @@ def choose(config: Config, scene: Scene) -> Choices:
         _exploration(run, scene)
     elif run.reads("rollout_steps"):
         _rollouts(run, scene)
+        if run.reads("epsilon_finish"):
+            _exploration(run, scene)
     return run
 
 
@@ -262,9 +264,10 @@ def _rollouts(run: Choices, scene: Scene) -> None:
         return
     agents, areas = scene.spec.n_agents, scene.survey.n_areas
     minibatch = max(MINIBATCH_AGENT_STEPS // agents, 2 * FRAGMENT)  # steps
-    # With no clip, a second step on the same rollout would be off-policy.
+    # With no clip, a policy's second step on the same rollout would be off-policy. Q's is not.
     is_clipped = bool(run.value("eps_clip"))
-    steps = max(minibatch * (4 if is_clipped else 1), FRAGMENT * areas)
+    is_reused = is_clipped or run.reads("mixer")
+    steps = max(minibatch * (4 if is_reused else 1), FRAGMENT * areas)
     reason = f"{why}: {steps * agents:,} agent steps, wherever the episodes stand"
     run.offer("rollout_steps", steps, reason)
     if scene.is_sparse:
@@ -274,7 +277,7 @@ def _rollouts(run: Choices, scene: Scene) -> None:
         return
     run.offer("lr", 1e-3, "rollouts are short")
     run.offer("fragment_steps", FRAGMENT, "so that a minibatch mixes several")
-    if is_clipped:
+    if is_reused:
         count = max(round(steps / minibatch), 1)
         run.offer("n_minibatches", count, f"each has about {steps * agents // count:,} agent steps")
         run.offer("epochs", 3, "with minibatches, fewer passes do")

@@ -86,6 +86,7 @@ LEARNERS = Registry(
         "actor_critic_learner": "marl.learners.actor_critic:ActorCriticLearner",
         "happo_learner": "marl.learners.happo:HappoLearner",
         "maddpg_learner": "marl.learners.ddpg:DDPGLearner",
+        "pqn_learner": "marl.learners.pqn:PQNLearner",
         "q_learner": "marl.learners.q_learner:QLearner",
         "qtran_learner": "marl.learners.qtran:QTranLearner",
         "rode_learner": "marl.learners.rode:RodeLearner",
