@@ -1,4 +1,4 @@
-# A one-step game for two. Games: nonmonotonic, climbing, penalty.
+# A one-step game. For two: nonmonotonic, climbing, penalty, unlike. For four: distinct.
 env: matrix
 env_args:
   game: nonmonotonic

@@ -14,7 +14,9 @@ from marl.learners.optimiser import Optimiser
 from tests.running import CHAOS, PRESETS, collect, configure, parts_of
 
 SMALL = "hidden_dim=16 batch_size_run=3 batch_size=6 env_args.rich=True encoder_dim=8"
-SMALL += " critic_hidden_dim=16 prefill_steps=0 role_action_spaces_update_start=0"
+SMALL += (
+    " transformer_dim=16 critic_hidden_dim=16 prefill_steps=0 role_action_spaces_update_start=0"
+)
 VARIANTS = [
     *PRESETS,
     *(f"{name}_ns" for name in PRESETS),
@@ -89,6 +91,8 @@ def test_stepping_equals_unrolling(parts):
         stepped.clear()
         batch = EpisodeBatch.from_episodes(layout, [type(episode)(rows)])
         whole = mac.unroll(batch).outputs
+        if hasattr(mac, "decoder"):  # test_mat.py compares what that makes of the agents' outputs
+            whole = stepped[0]
         if per_step == 1:
             torch.testing.assert_close(torch.cat(compiled, 1), whole, atol=1e-5, rtol=1e-5)
         else:

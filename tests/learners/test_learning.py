@@ -6,7 +6,7 @@ from marl import UpdateResult
 from tests.running import CUE, PRESETS, Run, configure
 
 OFF_POLICY_ACTOR_CRITICS = ("ddpg", "maddpg", "facmac", "isac", "masac")
-ON_POLICY = ("ia2c", "maa2c", "ippo", "mappo", "coma", "poca", "happo")
+ON_POLICY = ("ia2c", "maa2c", "ippo", "mappo", "coma", "poca", "happo", "mat")
 RECURRENT = [name for name in PRESETS if name not in OFF_POLICY_ACTOR_CRITICS]
 SOLVED = 0.9
 
@@ -15,10 +15,12 @@ def recipe(name, updates, length):
     """Settings for about that many updates on episodes of ``length`` steps."""
     name = name.split()[0].removesuffix("_ns")
     words = "hidden_dim=32 lr=5e-3 batch_size_run=32 test_nepisode=90 save_model=False"
+    if name == "mat":
+        words += " transformer_dim=16 lr=2e-3"
     if name == "pqn":
         return f"{words} batch_size=32 t_max={updates // 4 * 32 * length} epsilon_finish=1"
     if name in ON_POLICY:
-        rollouts = updates // (4 if name in ("ippo", "mappo", "poca", "happo") else 1)
+        rollouts = updates // (4 if name in ("ippo", "mappo", "poca", "happo", "mat") else 1)
         return f"{words} critic_hidden_dim=32 batch_size=32 t_max={rollouts * 32 * length}"
     words += f" t_max={updates * 8 * length} updates_per_step={1 / 8 / length} batch_size=64"
     if name in OFF_POLICY_ACTOR_CRITICS:
@@ -80,6 +82,7 @@ def test_the_message_task_defeats_a_silent_agent(tmp_path):
         ("mappo", "env_args.actions=mixed n_minibatches=2 critic_use_rnn=True"),
         ("maa2c", "env_args.actions=branched"),
         ("poca", "env_args.actions=mixed"),
+        ("mat", "env_args.actions=mixed env_args.swap=True"),
         ("happo", "env_args.actions=continuous"),
         ("ddpg", "env_args.actions=continuous noise=ou prioritised_replay=True"),
         (

@@ -13,12 +13,20 @@ def main(argv: list[str]) -> int:
     parser.add_argument(
         "--output", type=Path, metavar="FILE", help="(default: policy.onnx, in the step's folder)"
     )
+    parser.add_argument(
+        "--team", action="store_true", help="one model for all agents at once, for your own code"
+    )
     flags = parser.parse_args(argv)
     if flags.output and flags.output.suffix != ".onnx":
         parser.error("--output must end in .onnx")
     checkpoint = find_checkpoint(flags.checkpoint.expanduser(), flags.load_step)
 
-    from marl.deploy.export.files import export  # imports torch
+    from marl.deploy.export.files import export, export_team  # imports torch
+
+    if flags.team:
+        team = export_team(checkpoint, file := flags.output or checkpoint.path / "team.onnx")
+        print(f"Wrote {shown(file)}, which takes {', '.join(team.input_shapes)} for the team.")
+        return 0
 
     models = export(checkpoint, flags.output or checkpoint.path / "policy.onnx")
     for file, model in models.items():

@@ -45,6 +45,7 @@ class Controller(nn.Module, ABC):
     """Built as ``cls(settings, spec)``. It holds weights, and the caller holds its memory."""
 
     has_own_learner: bool = False  # True if the learners of its base class can't train it
+    acts_alone: bool = True  # False if the agents choose together, whatever their network
     exploration_memory: tuple[str, ...] = ()  # the names in its memory on which no output depends
 
     def __init__(self, spec: EnvSpec) -> None:

@@ -13,8 +13,15 @@ from marl.ops.distributions import ActionDistribution
 class PolicyController(NetworkController):
     """Outputs a logit for each choice, then a mean for each continuous part, before its tanh."""
 
-    def __init__(self, settings: NetworkSettings, spec: EnvSpec, n_extra_outputs: int = 0) -> None:
-        super().__init__(settings, spec, spec.actions.width + n_extra_outputs)
+    def __init__(
+        self,
+        settings: NetworkSettings,
+        spec: EnvSpec,
+        n_extra_outputs: int = 0,
+        n_outputs: int | None = None,
+    ) -> None:
+        """``n_outputs`` is for an agent network whose outputs are not yet the policy."""
+        super().__init__(settings, spec, n_outputs or spec.actions.width + n_extra_outputs)
 
     @property
     def is_plain_softmax(self) -> bool:

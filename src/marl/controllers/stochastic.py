@@ -52,9 +52,11 @@ class StochasticController(PolicyController):
     Settings = StochasticSettings
     exploration_memory = ("noise",)
 
-    def __init__(self, settings: StochasticSettings, spec: EnvSpec) -> None:
+    def __init__(
+        self, settings: StochasticSettings, spec: EnvSpec, n_outputs: int | None = None
+    ) -> None:
         size = spec.actions.continuous
-        super().__init__(settings.network, spec, size * settings.state_dependent_std)
+        super().__init__(settings.network, spec, size * settings.state_dependent_std, n_outputs)
         self._test_greedy, self._hold = settings.test.test_greedy, settings.exploration_hold
         self.fixed_log_std = None
         if size and not settings.state_dependent_std:
@@ -83,12 +85,16 @@ class StochasticController(PolicyController):
             memory = memory | {"noise": torch.from_numpy(noise)}
             held = HeldNoise(*np.split(noise, [self.spec.actions.n_choices], -1))
             situation = situation._replace(rng=cast(np.random.Generator, held))
-        discrete, x, log_probs = self.sample(
-            outputs[:, 0], view["avail_actions"], situation, greedy
-        )
+        discrete, x, log_probs = self.draw(outputs[:, 0], view, situation, greedy)
         actions = Actions(discrete, np.tanh(x))
         extras = {"log_probs": log_probs, "unsquashed_actions": x}
         return Decision(actions, extras), self.remember(view, memory, hidden, actions)
+
+    def draw(
+        self, outputs: Tensor, view: View, situation: Situation, greedy: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """``sample`` for the team, from the agent network's outputs. Here each draws by itself."""
+        return self.sample(outputs, view["avail_actions"], situation, greedy)
 
     def _next_noise(
         self, noise: np.ndarray, acts: np.ndarray, rng: np.random.Generator

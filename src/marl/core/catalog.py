@@ -42,6 +42,7 @@ CONTROLLERS = Registry(
         "maddpg_mac": "marl.controllers.deterministic:DeterministicController",
         "rode_mac": "marl.controllers.role:RoleController",
         "stochastic_mac": "marl.controllers.stochastic:StochasticController",
+        "transformer_mac": "marl.controllers.transformer:TransformerController",
     },
     base="marl.controllers.base:Controller",
 )
@@ -86,6 +87,7 @@ LEARNERS = Registry(
         "actor_critic_learner": "marl.learners.actor_critic:ActorCriticLearner",
         "happo_learner": "marl.learners.happo:HappoLearner",
         "maddpg_learner": "marl.learners.ddpg:DDPGLearner",
+        "mat_learner": "marl.learners.mat:MATLearner",
         "pqn_learner": "marl.learners.pqn:PQNLearner",
         "q_learner": "marl.learners.q_learner:QLearner",
         "qtran_learner": "marl.learners.qtran:QTranLearner",

@@ -19,6 +19,7 @@ PAYOFFS = {
     "climbing": [[11, -30, 0], [-30, 7, 6], [0, 0, 5]],
     "penalty": [[10, 0, -100], [0, 2, 0], [-100, 0, 10]],
     "unlike": [[0, 2], [2, -1]],
+    "distinct": np.reshape([int(len({*u}) == 4) for u in np.ndindex(4, 4, 4, 4)], [4] * 4).tolist(),
 }
 
 
@@ -27,16 +28,16 @@ class Progress(NamedTuple):
 
 
 class StagedGame(ArrayEnvironment):
-    """Play starts at stage 0. Both players see the stage, one-hot; it is also the state.
+    """Play starts at stage 0. All players see the stage, one-hot; it is also the state.
 
-    ``payoff`` and ``following`` are ``[stage, first player's action, second player's action]``:
+    ``payoff`` and ``following`` are ``[stage, first player's action, second player's, ...]``:
     the team's reward, and the next stage or END.
     """
 
     def __init__(self, payoff: np.ndarray, following: np.ndarray, n_slots: int) -> None:
-        n_stages, n_actions, _ = payoff.shape
+        n_stages, n_actions, *others = payoff.shape
         spec = EnvSpec(
-            n_agents=2,
+            n_agents=1 + len(others),
             sensors=(Sensor("obs", (n_stages,)),),
             actions=ActionSpec((n_actions,)),
             state=(Sensor("state", (n_stages,)),),
@@ -58,11 +59,12 @@ class StagedGame(ArrayEnvironment):
 
     def observe(self, slots: np.ndarray) -> View:
         state = self._one_hot[self.arrays.stage[slots]]
-        return {**self.unmasked(state[:, None].repeat(2, axis=1)), "state": state}
+        return {**self.unmasked(state[:, None].repeat(self.spec.n_agents, 1)), "state": state}
 
     def render(self, slot: int) -> np.ndarray:
-        """The payoffs of the stage in play: a row for each of the first player's actions."""
+        """The payoffs of the stage in play: the first half of the players pick the row."""
         payoff = self._payoff[self.arrays.stage[slot]]
+        payoff = payoff.reshape(len(payoff) ** (payoff.ndim // 2), -1)
         canvas = Canvas(*payoff.shape)
         canvas.grid(*payoff.shape)
         for (row, column), value in np.ndenumerate(payoff):
@@ -83,7 +85,7 @@ class TwoStep(StagedGame):
 
 @dataclass(frozen=True)
 class MatrixSettings(EnvSettings):
-    game: Literal["nonmonotonic", "climbing", "penalty", "unlike"] = setting(
+    game: Literal["nonmonotonic", "climbing", "penalty", "unlike", "distinct"] = setting(
         "nonmonotonic", "Which table of payoffs is played."
     )
 
@@ -92,7 +94,7 @@ class MatrixSettings(EnvSettings):
 
 
 class MatrixGame(StagedGame):
-    """One step: the team gets the table's entry for the two actions."""
+    """One step: the team gets the table's entry for its actions."""
 
     Settings = MatrixSettings
 

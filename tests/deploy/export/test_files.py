@@ -94,6 +94,8 @@ def with_experience(mac):
         (f"config=maddpg env=spread env_args.continuous_actions=True {SHARED}", 1),
         (f"config=masac {CHAOS} env_args.actions=continuous obs_last_action=True {SHARED}", 1),
         (f"config=rode env=skirmish role_interval=3 {SHARED}", 1),
+        (f"config=pqn {CHAOS} {SHARED}", 1),
+        (f"config=happo {CHAOS} env_args.actions=mixed", 3),
     ],
 )  # fmt: skip
 def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words, n_models):

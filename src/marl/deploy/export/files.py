@@ -15,6 +15,7 @@ from marl.core.optional import require
 from marl.core.paths import slug, writing
 from marl.deploy.export.operators import OPSET, UNITY_OPERATORS
 from marl.deploy.export.seat import ExportError, Seat
+from marl.deploy.export.team import TeamModel
 from marl.deploy.export.unity_model import UnityModel, wirings
 
 
@@ -41,7 +42,15 @@ def export(checkpoint: Checkpoint, path: Path) -> dict[Path, UnityModel]:
     return models
 
 
-def to_onnx(model: UnityModel) -> bytes:
+def export_team(checkpoint: Checkpoint, path: Path) -> TeamModel:
+    """Writes one model that acts for all agents at once."""
+    content = to_onnx(model := TeamModel(load_controller(checkpoint)))
+    with writing(path, ExportError):
+        path.write_bytes(content)
+    return model
+
+
+def to_onnx(model: UnityModel | TeamModel) -> bytes:
     onnx, file = require("onnx", "export"), io.BytesIO()
     with warnings.catch_warnings(), _UnflattenByReshape():
         # Of torch's two exporters, only the older writes an operator set as low as Unity's. It
@@ -87,7 +96,7 @@ class _UnflattenByReshape(TorchFunctionMode):
 
 
 @torch.no_grad()
-def _agrees(traced: Any, model: UnityModel) -> bool:
+def _agrees(traced: Any, model: UnityModel | TeamModel) -> bool:
     """A trace records one run. This tries it on other numbers, and on more agents."""
     reference, rng = require("onnx.reference", "export"), np.random.default_rng(0)
     inputs = {n: rng.random((3, *shape), np.float32) for n, shape in model.input_shapes.items()}

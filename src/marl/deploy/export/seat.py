@@ -45,6 +45,11 @@ class Seat(nn.Module):
 
     def __init__(self, team: Controller, number: int) -> None:
         super().__init__()
+        if not team.acts_alone:
+            raise ExportError(
+                "These agents choose their actions together, and Unity runs a model for one agent "
+                "at a time. marl export --team writes one for the team, and marl serve can run it."
+            )
         self._choose = _CHOOSERS.get(type(team).act)
         if self._choose is None or not isinstance(team, NetworkController):
             raise ExportError(
@@ -65,7 +70,8 @@ class Seat(nn.Module):
         if not (team.agent.acts_alone and self._agrees_with(team)):
             raise ExportError(
                 "These agents communicate: what each does depends on its teammates' inputs. Unity "
-                "runs a model for one agent at a time. marl serve can run the team."
+                "runs a model for one agent at a time. marl export --team writes one for the team, "
+                "and marl serve can run it."
             )
 
     def forward(self, obs: Mapping[str, Tensor], available: Tensor, memory: Memory) -> Choice:
