@@ -117,6 +117,9 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     },
     "spread": {"First test, by seed": first, **FINAL},
     "games": FINAL,
+    "telling": FINAL,
+    "hunt": FINAL,
+    "untuned": FINAL,
 }
 
 

@@ -6,7 +6,7 @@ from marl import UpdateResult
 from tests.running import CUE, PRESETS, Run, configure
 
 OFF_POLICY_ACTOR_CRITICS = ("ddpg", "maddpg", "facmac", "isac", "masac")
-ON_POLICY = ("ia2c", "maa2c", "ippo", "mappo", "coma", "poca", "happo", "mat")
+ON_POLICY = ("ia2c", "maa2c", "ippo", "mappo", "coma", "poca", "happo", "mat", "pac")
 RECURRENT = [name for name in PRESETS if name not in OFF_POLICY_ACTOR_CRITICS]
 SOLVED = 0.9
 
@@ -17,6 +17,8 @@ def recipe(name, updates, length):
     words = "hidden_dim=32 lr=5e-3 batch_size_run=32 test_nepisode=90 save_model=False"
     if name == "mat":
         words += " transformer_dim=16 lr=2e-3"
+    if name == "pac":
+        words += " entropy_coef=0.05"
     if name == "pqn":
         return f"{words} batch_size=32 t_max={updates // 4 * 32 * length} epsilon_finish=1"
     if name in ON_POLICY:
@@ -83,6 +85,7 @@ def test_the_message_task_defeats_a_silent_agent(tmp_path):
         ("maa2c", "env_args.actions=branched"),
         ("poca", "env_args.actions=mixed"),
         ("mat", "env_args.actions=mixed env_args.swap=True"),
+        ("dcg", "env_args.swap=True"),
         ("happo", "env_args.actions=continuous"),
         ("ddpg", "env_args.actions=continuous noise=ou prioritised_replay=True"),
         (

@@ -71,6 +71,7 @@ def test_what_can_not_work_is_refused(words, reason):
 
 @pytest.mark.parametrize(("name", "expected"), [("mat", 1), ("mappo", 0)])
 def test_only_in_turn_can_like_agents_all_pick_different_actions(name, expected, tmp_path):
-    words = "env=matrix env_args.game=distinct obs_agent_id=False batch_size_run=64 t_max=2500"
+    words = "env=matrix env_args.game=distinct obs_agent_id=False batch_size_run=128 t_max=2560"
+    words += " batch_size=128 transformer_dim=32"
     run = Run(f"config={name} {words} save_model=False", tmp_path)
     assert run.latest["test_return_mean"] == expected

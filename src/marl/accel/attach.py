@@ -6,7 +6,7 @@ from operator import call
 from torch import nn
 
 from marl.accel import fingerprints
-from marl.accel.cpu import acting, actor_critic, networks, q_learning, second_core
+from marl.accel.cpu import acting, actor_critic, max_plus, networks, q_learning, second_core
 from marl.accel.stand_in import Plan, stand_in
 from marl.accel.witness import Restated
 from marl.controllers.network import NetworkController
@@ -19,6 +19,7 @@ from marl.nets.agents import RNNAgent
 from marl.nets.encoders import PatchEncoder
 from marl.nets.layers import GRU
 from marl.nets.mixers.qmix import QMixer
+from marl.ops.max_plus import Graph
 
 PLANS: list[tuple[type, str, Plan]] = [
     (QLearner, "action_loss", q_learning.action_loss),
@@ -32,6 +33,7 @@ PLANS: list[tuple[type, str, Plan]] = [
     (QMixer, "forward", networks.qmixer),
     (GRU, "forward", networks.gru),
     (PatchEncoder, "patch_features", networks.patch_features),
+    (Graph, "max_plus", max_plus.plan),
 ]
 
 

@@ -9,6 +9,7 @@ ENVIRONMENTS = Registry(
         "foraging": "marl.tasks.foraging:Foraging",
         "gym": "marl.envs.adapters.gym:GymEnv",
         "gymma": "marl.envs.adapters.gym:GymEnv",
+        "hunt": "marl.tasks.hunt:Hunt",
         "matrix": "marl.tasks.games:MatrixGame",
         "pettingzoo": "marl.envs.adapters.pettingzoo:PettingZooEnv",
         "push": "marl.tasks.scenes.push:Push",
@@ -39,6 +40,7 @@ CONTROLLERS = Registry(
     "controllers",
     {
         "basic_mac": "marl.controllers.value:ValueController",
+        "dcg_mac": "marl.controllers.graph:GraphController",
         "maddpg_mac": "marl.controllers.deterministic:DeterministicController",
         "rode_mac": "marl.controllers.role:RoleController",
         "stochastic_mac": "marl.controllers.stochastic:StochasticController",
@@ -73,6 +75,7 @@ CRITICS = Registry(
         "cv_critic": "marl.nets.critics.value:CentralCritic",
         "ddpg_critic": "marl.nets.critics.action:IndependentActionCritic",
         "maddpg_critic": "marl.nets.critics.action:CentralActionCritic",
+        "pareto_critic": "marl.nets.critics.pareto:ParetoCritic",
         "poca_critic": "marl.nets.critics.poca:PocaCritic",
     },
 )
@@ -85,6 +88,7 @@ LEARNERS = Registry(
     "learners",
     {
         "actor_critic_learner": "marl.learners.actor_critic:ActorCriticLearner",
+        "dcg_learner": "marl.learners.dcg:DCGLearner",
         "happo_learner": "marl.learners.happo:HappoLearner",
         "maddpg_learner": "marl.learners.ddpg:DDPGLearner",
         "mat_learner": "marl.learners.mat:MATLearner",

@@ -204,7 +204,8 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
 
     def _advantages(self, assessed: Assessment, returns: Tensor | None) -> Tensor:
         """Raw. Without ``returns``, the critic's values of the actions taken stand in for them."""
-        outcomes = self.returns.raw(assessed.fitted[0][:, :-1]) if returns is None else returns
+        judged = assessed.fitted[0] if assessed.judged is None else assessed.judged
+        outcomes = self.returns.raw(judged[:, :-1]) if returns is None else returns
         return outcomes - self.returns.raw(assessed.baselines[:, :-1])
 
     @torch.no_grad()
@@ -234,7 +235,7 @@ class ActorCriticLearner(Learner[ActorCriticSettings, StochasticController]):
         def policy() -> ActionDistribution:
             return self.mac.distribution(self.mac.unroll(batch).outputs, batch["avail_actions"])
 
-        return self.critic(batch, CriticContext(policy, memory, extras))
+        return self.critic(batch, CriticContext(policy, memory, extras, torch.is_grad_enabled()))
 
 
 def _minibatch(

@@ -19,7 +19,7 @@ def _affine(x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
     if weight.dim() == 2:
         return nn.functional.linear(x, weight, bias)
     by_agent = x.reshape(-1, *x.shape[-2:]).transpose(0, 1)
-    out = torch.baddbmm(bias[:, None], by_agent, weight.mT)
+    out = torch.baddbmm(bias[:, None], by_agent, weight.transpose(1, 2))
     return out.transpose(0, 1).reshape(*x.shape[:-1], -1)
 
 

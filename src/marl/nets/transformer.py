@@ -7,7 +7,7 @@ from torch.nn.functional import pad, scaled_dot_product_attention
 from marl.nets.attention import ABSENT
 from marl.nets.layers import Linear, initialise_orthogonally
 
-FAINT = 0.01  # the gain of last layers: blocks start by changing nothing, and policies uniform
+FAINT = 0.01  # a first gain, with which attention and the policy start out even
 
 
 class Attention(nn.Module):
@@ -16,7 +16,9 @@ class Attention(nn.Module):
         self.heads = heads
         self.query, self.key_value = Linear(width, width, copies), Linear(width, 2 * width, copies)
         self.out = Linear(width, width, copies)
-        initialise_orthogonally(self, FAINT)
+        # Were ``out`` faint as well as the policy's head, neither would get a gradient for long.
+        for layer, gain in ((self.query, FAINT), (self.key_value, 1), (self.out, 1)):
+            initialise_orthogonally(layer, gain)
 
     def forward(self, asking: Tensor, asked: Tensor, seen: Tensor) -> Tensor:
         """``seen`` ``[N, 1 or A, A]`` bool: by who asks, whom it attends to."""

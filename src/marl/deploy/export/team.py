@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from marl.controllers.base import Controller
 from marl.controllers.deterministic import DeterministicController
+from marl.controllers.graph import GraphController
 from marl.controllers.network import NetworkController
 from marl.controllers.stochastic import StochasticController
 from marl.controllers.transformer import TransformerController
@@ -91,6 +92,11 @@ def _by_value(team: Any, values: Tensor, masks: Masks) -> Choice:
     return _branches(team, chosen), values[..., :0]
 
 
+def _by_graph(team: Any, outputs: Tensor, masks: Masks) -> Choice:
+    chosen = team.solve(outputs, team.joint.available(masks["avail_actions"]), masks["acts"])
+    return _branches(team, chosen), outputs[..., :0]
+
+
 def _by_policy(team: Any, outputs: Tensor, masks: Masks) -> Choice:
     actions, discrete, start = team.spec.actions, [], 0
     for size in actions.branches:
@@ -114,6 +120,7 @@ def _in_turn(team: Any, embeddings: Tensor, masks: Masks) -> Choice:
 # By the methods that each stands in for, so that a subclass that overrides one is refused.
 _CHOOSERS: dict[tuple[object, object], Callable[[Any, Tensor, Masks], Choice]] = {
     (ValueController.act, None): _by_value,
+    (GraphController.act, None): _by_graph,
     (DeterministicController.act, None): _by_policy,
     (StochasticController.act, StochasticController.draw): _by_policy,
     (TransformerController.act, TransformerController.draw): _in_turn,

@@ -39,12 +39,14 @@ class Assessment(NamedTuple):
     baselines: Tensor  # [B, T, K]: an advantage is the return less this
     fitted: tuple[Tensor, ...]  # each [B, T, K]: what is trained towards the returns
     memories: Tensor | None = None  # [B, T, K, H]: a recurrent critic's state after each row
+    judged: Tensor | None = None  # [B, T, K]: see ``judges_actions``; by default, ``fitted[0]``
 
 
 class CriticContext(NamedTuple):
     policy: Callable[[], ActionDistribution]  # of every row, without gradients; computed on demand
     memory: Tensor | None  # [B, K, H]: a recurrent critic's state before the first row
     extras: Extras
+    only_fitted: bool = False  # nothing else of the assessment will be read
 
 
 class ValueCritic(nn.Module, ABC):
@@ -52,7 +54,7 @@ class ValueCritic(nn.Module, ABC):
 
     actions: frozenset[str] = ANY_ACTIONS
     individual_rewards: bool = True
-    judges_actions: bool = False  # its first fitted value stands in for the return in advantages
+    judges_actions: bool = False  # its value of the action taken stands in for the return
     memory_shape: tuple[int, int] | None = None  # (K, H), if it is recurrent
 
     @abstractmethod
