@@ -117,9 +117,6 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     },
     "spread": {"First test, by seed": first, **FINAL},
     "games": FINAL,
-    "telling": FINAL,
-    "hunt": FINAL,
-    "untuned": FINAL,
 }
 
 
