@@ -50,6 +50,7 @@ def flat(learner, feed):
         "vdn env=skirmish",
         "vdn runner=parallel n_workers=1",
         "vdn env=gym env_args.key=lbforaging:Foraging-5x5-2p-1f-v3",
+        "mappo env=mamujoco env_args.key=Hopper-3x1 rollout_steps=30",
     ],
 )
 def test_a_run_that_is_stopped_and_resumed_equals_the_unbroken_one(variant, tmp_path, monkeypatch):
@@ -119,7 +120,8 @@ def test_unity_and_async_runs_resume_with_learner_and_buffer(setting, tmp_path, 
 
     def resume_and_look(loop, checkpoint):
         resume(loop, checkpoint)
-        taken_up.append(flat(loop.learner.state_dict(), loop.feed.state_dict()))
+        lead = loop.training.lead
+        taken_up.append(flat(lead.learner.state_dict(), lead.feed.state_dict()))
 
     monkeypatch.setattr(Loop, "resume", resume_and_look)
     second = Run(f"checkpoint_path={first.models} t_max=600", tmp_path)

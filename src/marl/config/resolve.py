@@ -6,13 +6,15 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from marl.config import presets, pymarl, upgrade
+from marl.config import per_agent, presets, pymarl, upgrade
 from marl.config.coerce import coerce, is_nothing, stays_text
 from marl.config.env_choice import choose_environment
+from marl.config.mlagents import placing
 from marl.config.presets import Preset
 from marl.config.pymarl_envs import KWARGS
 from marl.config.reader import ENV_PREFIX, Reader
 from marl.config.run import CheckpointChoice, EnvChoice, RunSettings
+from marl.config.sides import idle_self_play_keys, singled_out
 from marl.config.sources import (
     CHECKPOINT,
     COMMAND_LINE,
@@ -66,6 +68,16 @@ class Config:
         """The same run, with ``defaults`` for keys that nothing has set."""
         return _read(merge(defaults, self.entries), self.notices, self.files)
 
+    def for_team(self, n_agents: int, only: tuple[str, ...] = ()) -> "Config":
+        """The same run, with a number for each key that waited for the size of the team."""
+        entries = per_agent.settled(self.entries, n_agents, only or self.entries)
+        return _read(entries, self.notices, self.files)
+
+    @property
+    def pending(self) -> dict[str, str]:
+        """Those keys, with their text. Until then, ``values`` are those for a team of one."""
+        return {k: text for k, text in per_agent.pending(self.entries).items() if k in self.values}
+
 
 def resolve(assignments: Iterable[str], saved_config: SavedConfig | None = None) -> Config:
     """The configuration that the words after ``with`` ask for, or a ``ConfigError``."""
@@ -81,18 +93,28 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     Tuned settings yield to what the user's own files set.
     """
     given = dict(given)
+    placing.require_as_config(given)
+    asked = dict(given)
     choice = given.pop("config", None)
     algorithm = presets.load_algorithm(choice) if choice else Preset({}, None)
     their_defaults = algorithm.defaults or pymarl.defaults_under(given)
     defaults = merge(presets.defaults(), their_defaults)
+    if algorithm.trainer_file:
+        placing.choose_unity(algorithm.layer, given)
     environment, known_as, env_notices = choose_environment(given, algorithm.layer)
+    notices = [*_replaced_files(choice), *env_notices]
+    if algorithm.trainer_file:
+        is_unity = _is_unity(merge(defaults, environment.layer, given), saved_config)
+        layers = algorithm.layer, environment.own, given
+        notices.append(placing.fit(algorithm.trainer_file, *layers, is_unity))
     entries = merge(defaults, environment.layer, algorithm.layer, given)
 
-    notices = [*_replaced_files(choice), *env_notices]
     saved = None
     checkpoint = Reader(entries).read(CheckpointChoice)
     loads = bool(checkpoint.checkpoint_path and saved_config)
     if loads and saved_config and (saved := saved_config(checkpoint)):
+        if path := singled_out(entries, saved, checkpoint, saved_config):
+            return resolve_layer(asked | {"checkpoint_path": path}, saved_config)
         entries = merge(defaults, _inherit(saved, environment, algorithm), given)
         if algorithm.files and algorithm.builds_on:
             # The preset beneath the user's file must not undo the tuning that the run had.
@@ -117,6 +139,7 @@ def resolve_layer(given: Layer, saved_config: SavedConfig | None = None) -> Conf
     entries, translated = pymarl.translate(entries, their_defaults, known_as)
     notices += _text_notices(entries)
     notices += [*translated, *Reader(entries).check_names(RunSettings)]
+    notices += idle_self_play_keys(entries)
     return _read(entries, tuple(notices), (*environment.files, *algorithm.files))
 
 
@@ -144,6 +167,14 @@ def _as_recorded(entries: Layer, their_defaults: Layer) -> Layer:
         own["env"] = coerce(entries["env"].value, str)
         return from_values(upgrade.missing_from(own), "by the run that is repeated", by_user=False)
     return _NOT_FROM_THE_SCENE if their_defaults and "scene_defaults" not in own else {}
+
+
+def _is_unity(entries: Layer, saved_config: SavedConfig | None) -> bool:
+    if "env" in entries:
+        return bool(entries["env"].value == "unity")
+    checkpoint = Reader(entries).read(CheckpointChoice)
+    saved = saved_config(checkpoint) if saved_config and checkpoint.checkpoint_path else None
+    return bool(saved and saved["env"] == "unity")
 
 
 def _replaced_files(choice: Entry | None) -> list[str]:
@@ -234,12 +265,12 @@ def _inherit(values: Mapping[str, Any], environment: Preset, algorithm: Preset) 
     layers = [saved, {key: entry for key, entry in named.items() if key in _NOT_INHERITED}]
     if is_another or not environment.shipped_as:
         layers.append(_env_keys(environment.layer))
-    if algorithm.layer and not _trained_with(algorithm, values):
+    if algorithm.layer and not trained_with(algorithm, values):
         layers.append(algorithm.layer)
     return merge(*layers)
 
 
-def _trained_with(algorithm: Preset, values: Mapping[str, Any]) -> bool:
+def trained_with(algorithm: Preset, values: Mapping[str, Any]) -> bool:
     """By the run's name; or, if the user gave it another, by its components."""
     if not algorithm.shipped_as:
         return False

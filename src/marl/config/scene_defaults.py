@@ -33,6 +33,7 @@ KEYS: dict[str, tuple[str, ...]] = {
     "test_share": ("test_interval",),
     "test_give_up": ("test_interval", "test_share"),
     "test_at_start": ("test_interval",),
+    "test_greedy": (),
     "image_encoder": (),
     "buffer_steps": ("buffer_size",),
     "window": (),
@@ -162,7 +163,8 @@ def as_asked(config: Config) -> dict[str, Any]:
     """Its values for a file that is to give the same run: without those that are still open."""
     heeded = {name for key, rivals in KEYS.items() for name in (key, *rivals)}
     undecided = heeded - config.entries.keys() if _follows_scene(config) else set()
-    return {key: value for key, value in config.values.items() if key not in undecided}
+    values = config.values | config.pending
+    return {key: value for key, value in values.items() if key not in undecided}
 
 
 def choose(config: Config, scene: Scene) -> Choices:
@@ -273,6 +275,7 @@ def _rollouts(run: Choices, scene: Scene) -> None:
     if scene.is_sparse:
         floor = 10.0 ** (round(math.log10(scene.survey.reward_size)) - 1)
         run.offer("advantage_floor", floor, "a tenth of a reward: less is the critic's error")
+        run.offer("test_greedy", False, "its likeliest actions alone can go round in circles")
     if not (steps := run.value("rollout_steps")):  # the user counts in whole episodes
         return
     run.offer("lr", 1e-3, "rollouts are short")

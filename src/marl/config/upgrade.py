@@ -5,6 +5,7 @@ from typing import Any
 
 # Before env_args.image_layout, these flattened every Box of four axes or more.
 _READ_SPACES = ("gym", "gymma", "pettingzoo", "pymarl", "vmas")
+_UNITY_AS_BEFORE = {"target_frame_rate": -1, "capture_frame_rate": 60}
 # Keys that earlier records lack, each at the value with which a run is as those were.
 _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
@@ -25,8 +26,29 @@ _AS_BEFORE: dict[str, Any] = {
     "layer_norm": False,
     "orthogonal_init": False,
     "output_gain": 0.01,
+    "policy_per_behaviour": False,
+    "behaviours": {},
+    "self_play": False,
+    "save_steps": 20_000,
+    "swap_steps": 2000,
+    "pool_size": 10,
+    "play_against_latest_model_ratio": 0.5,
+    "initial_elo": 1200,
+    **dict.fromkeys(("team_change", "test_opponent")),
     **dict.fromkeys(("feed", "reward_bonus", "huber_delta", "value_clip", "target_kl")),
     **dict.fromkeys(("anneal_time", "lr_finish", "eps_clip_finish", "entropy_coef_finish")),
+    "extrinsic_strength": 1,
+    **dict.fromkeys(("curiosity_strength", "rnd_strength", "gail_strength"), 0),
+    **dict.fromkeys(("curiosity_hidden_dim", "rnd_hidden_dim", "gail_hidden_dim"), 128),
+    "curiosity_lr": 3e-4,
+    "rnd_lr": 1e-4,
+    "gail_lr": 3e-4,
+    "gail_use_actions": False,
+    **dict.fromkeys(
+        ("demo_path", "gail_demo_path", "demo_fill_buffer", "bc_strength", "bc_epochs")
+    ),
+    "bc_steps": 50_000,
+    "bc_batch_size": 128,
 }
 
 
@@ -46,12 +68,19 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
             as_they_were["env_args.image_layout"] = "flat_stacks"
         elif "image_layout" not in arguments:
             nested = {"env_args": {**arguments, "image_layout": "flat_stacks"}}
+    if record.get("env") == "unity" and isinstance(record.get("env_args"), Mapping):
+        nested = {"env_args": _UNITY_AS_BEFORE | dict(record["env_args"])}
     return nested | {key: value for key, value in as_they_were.items() if key not in record}
 
 
 def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     """So that a run is known for the same as an earlier one, whose record has fewer keys."""
     kept = {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}
-    if kept.get("env_args", {}).get("image_layout", "") is None:
-        kept["env_args"] = {k: v for k, v in kept["env_args"].items() if k != "image_layout"}
+    if arguments := kept.get("env_args"):
+        idle: dict[str, Any] = {"image_layout": None}
+        if values.get("env") != "unity":  # which always had a key `behaviour`
+            idle |= {"behaviour": None, "sides": {}}
+        else:
+            idle |= _UNITY_AS_BEFORE
+        kept["env_args"] = {k: v for k, v in arguments.items() if k not in idle or v != idle[k]}
     return kept

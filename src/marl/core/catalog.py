@@ -10,6 +10,7 @@ ENVIRONMENTS = Registry(
         "gym": "marl.envs.adapters.gym:GymEnv",
         "gymma": "marl.envs.adapters.gym:GymEnv",
         "hunt": "marl.tasks.hunt:Hunt",
+        "mamujoco": "marl.envs.adapters.mamujoco:MaMuJoCo",
         "matrix": "marl.tasks.games:MatrixGame",
         "pettingzoo": "marl.envs.adapters.pettingzoo:PettingZooEnv",
         "push": "marl.tasks.scenes.push:Push",

@@ -13,6 +13,7 @@ class Successes:
 
     Drawn uniformly, one rewarded step in thousands is lost in the error of all the others. Drawn
     more often than it happened, it makes the values hopeful, which draws a team to try it again.
+    Penalties are left out: with them, a team that may score in either goal learns to shun the ball.
     """
 
     def __init__(self, window: int | None) -> None:

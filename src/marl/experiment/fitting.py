@@ -1,7 +1,8 @@
 """Completing a run's settings, from the weights that it starts with and from its scene."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import reduce
+from typing import Protocol
 
 from marl.checkpoints.checkpoint import Checkpoint
 from marl.config import Config, RunSettings, scene_defaults
@@ -9,8 +10,15 @@ from marl.config.scene_defaults import Choices, Scene
 from marl.config.sources import CHECKPOINT, from_values
 from marl.core.curriculum import Curriculum
 from marl.core.scheme import team_layout
+from marl.core.specs import EnvSpec
 from marl.core.survey import Survey
-from marl.runners.base import Runner
+from marl.core.words import counted
+
+
+class Surveyable(Protocol):
+    spec: EnvSpec
+
+    def survey(self, parameters: Mapping[str, float], /) -> Survey | None: ...
 
 
 class Fitting:
@@ -22,23 +30,32 @@ class Fitting:
         self.told: str | None = None
         self.survey: Survey | None = None
 
-    def complete(self, runner: Runner) -> RunSettings:
+    def complete(self, runner: Surveyable) -> RunSettings:
+        if waiting := self.config.pending:
+            self.config = self.config.for_team(n_agents := runner.spec.n_agents)
+            numbers = " ".join(f"{key}={self.config.values[key]}" for key in waiting)
+            self._tell(f"The team has {counted(n_agents, 'agent')}, so {numbers}.")
         config = self.config
         if not (scene_defaults.open_keys(config) or scene_defaults.lowerable_keys(config)):
             return config.settings
         if survey := self.look(runner):
             scene = Scene(runner.spec, survey, team_layout(runner.spec).row_bytes)
             choices = scene_defaults.choose(config, scene)
-            self.config, self.told = choices.applied(), _told(scene, choices) if choices else None
+            self.config = choices.applied()
+            self._tell(_told(scene, choices) if choices else None)
             self.reasons = {key: choice.reason for key, choice in choices.items()}
         else:
-            self.told = "This runner can't survey the scene, so no default follows from it."
+            self._tell("This runner can't survey the scene, so no default follows from it.")
         return self.config.settings
 
-    def look(self, runner: Runner) -> Survey | None:
+    def look(self, runner: Surveyable) -> Survey | None:
+        # Not with the run's seed, so that all seeds get the same settings.
         parameters = Curriculum(self.config.settings.env_parameters).values(0)
         self.survey = self.survey or runner.survey(parameters)
         return self.survey
+
+    def _tell(self, lines: str | None) -> None:
+        self.told = "\n".join(filter(None, (self.told, lines))) or None
 
 
 def _shaped_as(config: Config, source: Checkpoint) -> Config:

@@ -16,6 +16,7 @@ from marl.learners.feeds.fresh import RolloutSettings
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from marl.learners.q_learner import team_value
 from marl.learners.returns import Returns, ReturnSettings, td_loss
+from marl.learners.signals.settings import CloningSettings
 from marl.nets.extras import Extras
 from marl.nets.mixers.base import Mixer
 from marl.ops.masked import masked_argmax
@@ -30,6 +31,7 @@ class PQNSettings:
     returns: ReturnSettings = group(ReturnSettings)
     optimiser: OptimiserSettings = group(OptimiserSettings)
     rollout: RolloutSettings = group(RolloutSettings)
+    cloning: CloningSettings = group(CloningSettings)
 
 
 class PQNLearner(Learner[PQNSettings, ValueController]):
@@ -48,6 +50,7 @@ class PQNLearner(Learner[PQNSettings, ValueController]):
         self.mixer = settings.mixer.build(self.spec) if settings.mixer else None
         self.returns = Returns(settings.returns, self.spec)
         self.optimiser = Optimiser(settings.optimiser, [self.mac, self.mixer])
+        self._set_up_cloning(settings.cloning, settings.optimiser.lr, self.returns)
 
     @classmethod
     def supports(cls, settings: PQNSettings) -> Supports:

@@ -11,6 +11,7 @@ import numpy as np
 
 from marl.core.errors import EnvError
 from marl.core.specs import MAX_ACTION_WIDTH, ActionSpec
+from marl.core.teams import is_called
 from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
 from marl.unity import png, wire
@@ -85,6 +86,7 @@ class Behaviour:
     name: str  # Name?team=N
     sensors: tuple[UnitySensor, ...]
     actions: ActionSpec
+    barracuda: bool = False  # packages that send channels last run models with it
 
     @classmethod
     def declared(cls, brain: Any, agent: Any, channels_first: bool) -> Self:
@@ -102,11 +104,11 @@ class Behaviour:
             brain.brain_name,
             tuple(UnitySensor.declared(seen, channels_first) for seen in agent.observations),
             actions,
+            barracuda=not channels_first,
         )
 
     def is_called(self, name: str) -> bool:
-        """A name without ``?team=N`` means every team."""
-        return name in (self.name, self.name.rpartition("?team=")[0])
+        return is_called(self.name, name)
 
     def readings(self, agents: Sequence[Any]) -> list[np.ndarray]:
         """An array ``[N, ...]`` for each sensor."""

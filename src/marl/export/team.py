@@ -13,7 +13,7 @@ from marl.controllers.network import NetworkController
 from marl.controllers.stochastic import StochasticController
 from marl.controllers.transformer import TransformerController
 from marl.controllers.value import ValueController
-from marl.deploy.export.seat import ExportError
+from marl.export.seat import ExportError
 from marl.nets.agents import AgentContext
 from marl.nets.extras import Extras
 from marl.ops.masked import masked_logits
@@ -26,6 +26,8 @@ Choice = tuple[list[Tensor], Tensor]
 
 class TeamModel(nn.Module):
     """Takes ``input_shapes``, in order and all as floats, and gives ``output_names``."""
+
+    draws, n_memories = False, 1
 
     def __init__(self, team: Controller) -> None:
         super().__init__()
