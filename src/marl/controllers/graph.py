@@ -45,7 +45,7 @@ class GraphSettings(ValueSettings):
         graphs: dict[str, list[tuple[int, ...]]] = {
             "full": [*self.graph_edges] or [*combinations(seats, 2)],
             "line": [*pairwise(seats)],
-            "cycle": [*pairwise(seats)] + [(n_agents - 1, 0)] * (n_agents > 2),
+            "cycle": [*pairwise([*seats, 0] if n_agents > 2 else seats)],
             "star": [(0, seat) for seat in seats[1:]],
             "empty": [],
         }

@@ -95,9 +95,9 @@ def chase(ground: Ground, actions: np.ndarray) -> np.ndarray:
     )
     for slot in range(n_slots):
         shuffle(order, dice, slot)
-        for agent in order:
-            if present[slot, agent] and 0 <= actions[slot, agent] < STAY:
-                move(ground, slot, agent, actions[slot, agent])
+        for hunter in order:
+            if present[slot, hunter] and 0 <= actions[slot, hunter] < STAY:
+                move(ground, slot, int(hunter), actions[slot, hunter])
         shuffle(order, dice, slot)
         for i in order:
             prey = n + i
