@@ -21,7 +21,12 @@ def main(argv: list[str]) -> int:
         metavar="X.Y.Z",
         help="the game's ML-Agents package (default: the one that it was trained with)",
     )
+    parser.add_argument(
+        "--team", action="store_true", help="one greedy model for all agents, for your own code"
+    )
     flags = parser.parse_args(argv)
+    if flags.team and flags.package_version:
+        parser.error("--package-version is for ML-Agents, which can't drive a --team model")
     if flags.output and flags.output.suffix != ".onnx":
         parser.error("--output must end in .onnx")
     barracuda = None
@@ -33,8 +38,13 @@ def main(argv: list[str]) -> int:
         barracuda = not wire.channels_come_first(flags.package_version)
     checkpoint = find_checkpoint(flags.checkpoint.expanduser(), flags.load_step)
 
-    from marl.export.files import export  # imports torch
+    from marl.export.files import export, export_team  # imports torch
     from marl.export.unity_model import advice
+
+    if flags.team:
+        team = export_team(checkpoint, file := flags.output or checkpoint.path / "team.onnx")
+        print(f"Wrote {shown(file)}, which takes {', '.join(team.input_shapes)} for the team.")
+        return 0
 
     models = export(
         checkpoint, flags.output or checkpoint.path / "policy.onnx", flags.greedy, barracuda

@@ -9,6 +9,7 @@ ENVIRONMENTS = Registry(
         "foraging": "marl.tasks.foraging:Foraging",
         "gym": "marl.envs.adapters.gym:GymEnv",
         "gymma": "marl.envs.adapters.gym:GymEnv",
+        "hunt": "marl.tasks.hunt:Hunt",
         "mamujoco": "marl.envs.adapters.mamujoco:MaMuJoCo",
         "matrix": "marl.tasks.games:MatrixGame",
         "pettingzoo": "marl.envs.adapters.pettingzoo:PettingZooEnv",
@@ -40,9 +41,11 @@ CONTROLLERS = Registry(
     "controllers",
     {
         "basic_mac": "marl.controllers.value:ValueController",
+        "dcg_mac": "marl.controllers.graph:GraphController",
         "maddpg_mac": "marl.controllers.deterministic:DeterministicController",
         "rode_mac": "marl.controllers.role:RoleController",
         "stochastic_mac": "marl.controllers.stochastic:StochasticController",
+        "transformer_mac": "marl.controllers.transformer:TransformerController",
     },
     base="marl.controllers.base:Controller",
 )
@@ -73,6 +76,7 @@ CRITICS = Registry(
         "cv_critic": "marl.nets.critics.value:CentralCritic",
         "ddpg_critic": "marl.nets.critics.action:IndependentActionCritic",
         "maddpg_critic": "marl.nets.critics.action:CentralActionCritic",
+        "pareto_critic": "marl.nets.critics.pareto:ParetoCritic",
         "poca_critic": "marl.nets.critics.poca:PocaCritic",
     },
 )
@@ -85,7 +89,11 @@ LEARNERS = Registry(
     "learners",
     {
         "actor_critic_learner": "marl.learners.actor_critic:ActorCriticLearner",
+        "dcg_learner": "marl.learners.dcg:DCGLearner",
+        "happo_learner": "marl.learners.happo:HappoLearner",
         "maddpg_learner": "marl.learners.ddpg:DDPGLearner",
+        "mat_learner": "marl.learners.mat:MATLearner",
+        "pqn_learner": "marl.learners.pqn:PQNLearner",
         "q_learner": "marl.learners.q_learner:QLearner",
         "qtran_learner": "marl.learners.qtran:QTranLearner",
         "rode_learner": "marl.learners.rode:RodeLearner",

@@ -20,9 +20,14 @@ from marl.core.paths import move_into_place, slug, writing
 from marl.export.lowering import NoPlainForm, lower
 from marl.export.operators import OPSET, UNITY_OPERATORS
 from marl.export.seat import ExportError, Seat
+from marl.export.team import TeamModel
 from marl.export.unity_model import UnityModel, wirings
 
 _TRACING = threading.Lock()  # torch's exporter keeps its state in globals
+_MISTRACED = (
+    "The traced network does not compute what the original does. Does it branch on "
+    "its inputs, draw random numbers, or turn a batch's size into a Python number?"
+)
 
 
 def export(
@@ -43,6 +48,18 @@ def export(
 def export_behaviours(checkpoint: Checkpoint, folder: Path) -> dict[Path, UnityModel]:
     """Writes ``folder/<Behaviour>.onnx`` for each of the team's."""
     return _write(checkpoint, lambda behaviour: folder / f"{behaviour}.onnx", False, None)
+
+
+def export_team(checkpoint: Checkpoint, path: Path) -> TeamModel:
+    """Writes one model that acts for all agents at once."""
+    model = TeamModel(load_controller(checkpoint))
+    with _TRACING, np.errstate(all="ignore"):
+        traced = _trace(model)
+        if not _agrees(traced, model):
+            raise ExportError(_MISTRACED)
+    with writing(path, ExportError):
+        path.write_bytes(traced.SerializeToString())
+    return model
 
 
 def _write(
@@ -94,10 +111,7 @@ def to_onnx(model: UnityModel) -> bytes:
         except (ValueError, TypeError, IndexError):  # the trace does not run for one agent
             obstacle = "its sizes"
         if not _agrees(traced, model):
-            raise ExportError(
-                "The traced network does not compute what the original does. Does it branch on "
-                "its inputs, draw random numbers, or turn a batch's size into a Python number?"
-            )
+            raise ExportError(_MISTRACED)
     if model.wiring.barracuda:
         raise ExportError(
             f"The network can't be written for ML-Agents 2.x, because of {obstacle}. For a game "
@@ -106,7 +120,7 @@ def to_onnx(model: UnityModel) -> bytes:
     return traced.SerializeToString()
 
 
-def _trace(model: UnityModel) -> Any:
+def _trace(model: UnityModel | TeamModel) -> Any:
     file = io.BytesIO()
     with warnings.catch_warnings(), _UnflattenByReshape():
         # Of torch's two exporters, only the older writes an operator set as low as Unity's. It
@@ -141,7 +155,7 @@ class _UnflattenByReshape(TorchFunctionMode):
 
 
 @torch.no_grad()
-def _agrees(written: Any, model: UnityModel) -> bool:
+def _agrees(written: Any, model: UnityModel | TeamModel) -> bool:
     """A trace records one run. This tries it on other numbers, and on more agents."""
     rng = np.random.default_rng(0)
     inputs = {n: rng.random((3, *shape), np.float32) for n, shape in model.input_shapes.items()}
