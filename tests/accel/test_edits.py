@@ -99,7 +99,8 @@ def test_every_function_that_a_kernel_skips_has_a_fingerprint(words):
 @pytest.fixture(scope="module")
 def learners():
     built = []
-    for words in ("qmix standardise_observations=True", "vdn", "mappo", "ippo n_minibatches=2"):
+    presets = "qmix standardise_observations=True", "vdn", "mappo", "ippo n_minibatches=2", "dcg"
+    for words in presets:
         with parts_of(f"{SMALL} config={words} batch_size=3") as parts:
             built.append((parts, next_batch(parts, marl.Clock())))
     return built
@@ -135,7 +136,8 @@ def test_a_method_that_is_patched_in_mid_run_is_called(owner, name, learners, mo
             with torch.no_grad():
                 mac.act(view, mac.initial_state(len(batch)), SITUATION)
     monkeypatch.undo()
-    assert all(fused(parts.learner) for parts, _ in learners)
+    *whole, dcg = (parts.learner for parts, _ in learners)
+    assert all(map(fused, whole)) and dcg.mac.graph.max_plus.kernel()
 
 
 @pytest.mark.parametrize(
