@@ -79,6 +79,9 @@ def test_the_quick_commands_in_the_manual_run(tmp_path, monkeypatch, capsys):
     for folder in ("examples", "tests/data"):
         # Other tests have imported the examples' modules, beside which a copy would be refused.
         shutil.copytree(ROOT / folder, tmp_path / folder, ignore=shutil.ignore_patterns("own_*.py"))
+    trainer_file = tmp_path / "config/poca/DungeonEscape.yaml"  # a stand-in for the reader's own
+    trainer_file.parent.mkdir(parents=True)
+    trainer_file.write_text("behaviors: {Dungeon: {trainer_type: poca}}", encoding="utf-8")
     monkeypatch.chdir(tmp_path)
     short = ["t_max=30", "test_nepisode=1", "seed=1"]
     models = {}
