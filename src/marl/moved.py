@@ -25,6 +25,7 @@ MOVED = {
     "marl.core.config": "marl.config",
     "marl.deploy.export": "marl.export",
     **{f"marl.envs.{name}": f"marl.tasks.{name}" for name in _TASKS},
+    "marl.envs.toolkit.canvas": "marl.envs.canvas",
     "marl.envs.unity": "marl.unity",
     **{f"marl.envs.workers.{name}": f"marl.processes.{name}" for name in _PROCESSES},
     "marl.experiment.pymarl_critics": "marl.compat.pymarl_critics",

@@ -9,7 +9,7 @@ import pytest
 from marl.checkpoints.checkpoint import find_checkpoint
 from marl.cli import main
 from marl.deploy.watch import Showing, stage_for_watching
-from marl.tasks.toolkit.canvas import BLUE, RED
+from marl.envs.canvas import BLUE, RED
 from marl.viewing import recording
 from tests.deploy.support import play, untrained
 from tests.unity.support import launcher

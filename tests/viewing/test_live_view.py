@@ -5,9 +5,9 @@ import numpy as np
 import pytest
 
 from marl.core.seeding import EpisodeSeeds
+from marl.envs.canvas import PAPER
 from marl.envs.contract import EnvContext
 from marl.envs.factory import make_env
-from marl.tasks.toolkit.canvas import PAPER
 from marl.viewing import live_view
 from marl.viewing.live_view import LiveView
 from marl.viewing.tiles import Mosaic, Replica, pack_world

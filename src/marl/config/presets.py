@@ -69,11 +69,17 @@ def replaced(file: Entry, by: Entry) -> str:
 
 
 def tuned(task: str, algorithm: str) -> Layer:
-    """The shipped settings for one task and one algorithm preset."""
-    path = shipped("tuned", f"{slug(task)}.yaml")
-    layer = from_file(path, by_user=False) if path.is_file() else {}
+    """The shipped settings for one algorithm preset on a task, or else on the task's suite.
+
+    The suite is the name's first word: ``smax`` for ``smax-2s3z``.
+    """
     prefix = f"{algorithm}."
-    return {key.removeprefix(prefix): e for key, e in layer.items() if key.startswith(prefix)}
+    for name in (task, task.partition("-")[0]):
+        path = shipped("tuned", f"{slug(name)}.yaml")
+        layer = from_file(path, by_user=False) if path.is_file() else {}
+        if found := {k.removeprefix(prefix): e for k, e in layer.items() if k.startswith(prefix)}:
+            return found
+    return {}
 
 
 def _is_file(path: Path) -> bool:

@@ -7,10 +7,10 @@ import numpy as np
 
 from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import BLUE, INK, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.toolkit.arrays import ArrayEnvironment
-from marl.tasks.toolkit.canvas import BLUE, INK, Canvas
 
 END = -1
 

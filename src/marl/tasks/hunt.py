@@ -13,10 +13,10 @@ from marl.core.compiled import compiled
 from marl.core.errors import SettingError
 from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import AMBER, BLUE, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.toolkit.arrays import ArrayEnvironment
-from marl.tasks.toolkit.canvas import AMBER, BLUE, Canvas
 from marl.tasks.toolkit.dice import below
 
 TIME_LIMIT = 200

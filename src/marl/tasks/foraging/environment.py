@@ -9,11 +9,11 @@ import numpy as np
 from marl.core.errors import SettingError
 from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import BLUE, RED, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.foraging.rules import LOAD, Meadow, forage, look, scatter
 from marl.tasks.toolkit.arrays import ArrayEnvironment
-from marl.tasks.toolkit.canvas import BLUE, RED, Canvas
 
 _KEY = re.compile(
     r"(?:lbforaging:)?(?P<name>Foraging(?P<partial>-2s)?-(?P<size>[5-9]|1[0-9])x(?P=size)"

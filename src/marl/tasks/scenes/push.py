@@ -7,6 +7,7 @@ import numpy as np
 
 from marl.core.compiled import compiled
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import AMBER, BLUE, INK, PAPER, RED, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, Staging, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.scenes.plane import (
@@ -24,7 +25,6 @@ from marl.tasks.scenes.plane import (
 )
 from marl.tasks.scenes.scene import Scene
 from marl.tasks.scenes.sensors import WALL, stamp
-from marl.tasks.toolkit.canvas import AMBER, BLUE, INK, PAPER, RED, Canvas
 from marl.tasks.toolkit.dice import uniform
 
 N_AGENTS, TIME_LIMIT = 3, 1000

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from marl.envs.canvas import PAPER, Canvas, Colour
 from marl.envs.contract import Actions
 from marl.tasks.scenes.plane import AGENT_RADIUS
 from marl.tasks.toolkit.arrays import ArrayEnvironment
-from marl.tasks.toolkit.canvas import PAPER, Canvas, Colour
 
 
 class Scene(ArrayEnvironment):

@@ -9,6 +9,7 @@ import numpy as np
 from marl.core.compiled import compiled
 from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import BLUE, FAINT, INK, RED, Canvas
 from marl.envs.contract import Actions, Contest, EnvContext, EnvSettings, Staging, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.scenes.plane import (
@@ -27,7 +28,6 @@ from marl.tasks.scenes.plane import (
 )
 from marl.tasks.scenes.scene import Scene
 from marl.tasks.scenes.sensors import Fan, cast
-from marl.tasks.toolkit.canvas import BLUE, FAINT, INK, RED, Canvas
 from marl.tasks.toolkit.dice import below, uniform
 
 LENGTH, BREADTH, MOUTH, TIME_LIMIT = 36.0, 16.0, 4.0, 1000

@@ -8,13 +8,13 @@ import numpy as np
 from marl.core.errors import SettingError, nearest
 from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import BLUE, FAINT, GREEN, INK, RED, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.skirmish import rules
 from marl.tasks.skirmish.maps import load_roster, map_names, unit_kinds
 from marl.tasks.skirmish.rules import ARENA, NOBODY, Field
 from marl.tasks.toolkit.arrays import ArrayEnvironment
-from marl.tasks.toolkit.canvas import BLUE, FAINT, GREEN, INK, RED, Canvas
 
 # Shares of a won episode's return.
 DAMAGE_REWARD, KILL_REWARD, WIN_REWARD = 10.0, 4.0, 6.0

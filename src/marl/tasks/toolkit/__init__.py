@@ -1,1 +1,1 @@
-"""What the built-in tasks share: array worlds, dice for compiled code, and a canvas."""
+"""What the built-in tasks share: array worlds, and dice for compiled code."""

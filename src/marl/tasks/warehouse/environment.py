@@ -9,10 +9,10 @@ import numpy as np
 from marl.core.errors import SettingError
 from marl.core.settings import setting
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
+from marl.envs.canvas import AMBER, BLUE, FAINT, GREEN, PAPER, RED, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.toolkit.arrays import ArrayEnvironment
-from marl.tasks.toolkit.canvas import AMBER, BLUE, FAINT, GREEN, PAPER, RED, Canvas
 from marl.tasks.warehouse import rules
 from marl.tasks.warehouse.rules import Floor
 
