@@ -38,14 +38,21 @@ class Sensor:
 
 @dataclass(frozen=True)
 class ActionSpec:
-    """An action is one choice per discrete branch, plus ``continuous`` numbers in [-1, 1]."""
+    """An action is one choice per discrete branch, plus ``continuous`` numbers in [-1, 1].
+
+    ``targets`` names the ``entities`` sensor whose rows are, in order, the last choices of the
+    only branch.
+    """
 
     branches: tuple[int, ...] = ()
     continuous: int = 0
+    targets: str | None = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "branches", tuple(int(size) for size in self.branches))
         object.__setattr__(self, "continuous", int(self.continuous))
+        if self.targets is not None and len(self.branches) != 1:
+            raise ValueError(f"Actions with targets need one branch, not {self.branches}.")
 
     @property
     def n_choices(self) -> int:
@@ -108,6 +115,13 @@ class EnvSpec:
             names = [sensor.name for sensor in sensors]
             if len(set(names)) < len(names) or not all(n.startswith(prefix) for n in names):
                 raise ValueError(f"Sensor names must differ and start with '{prefix}': {names}.")
+        if (name := self.actions.targets) is not None:
+            rows = [s.shape[0] for s in self.sensors if s.name == name and s.kind == "entities"]
+            if not rows or rows[0] > self.actions.n_choices:
+                raise ValueError(
+                    f"The actions' targets, '{name}', must be a sensor of kind 'entities' with at "
+                    f"most {self.actions.n_choices} rows."
+                )
 
     def view_layout(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """Shape and dtype of each array that one team shows at one step."""
@@ -125,6 +139,9 @@ class EnvSpec:
         for wiring in data["wiring"]:
             if not wiring["barracuda"]:  # earlier releases' checkpoints have no such key
                 del wiring["barracuda"]
+        for actions in (owner["actions"] for owner in (data, *data["wiring"])):
+            if actions["targets"] is None:  # nor this one
+                del actions["targets"]
         return data
 
     @classmethod
@@ -144,4 +161,5 @@ class EnvSpec:
         if self.actions.continuous:
             actions.append(f"{self.actions.continuous} continuous")
         agents = f"{self.n_agents} agent{'s' if self.n_agents > 1 else ''}"
-        return f"{agents}, {', '.join(shown)}, {' and '.join(actions)} actions"
+        targets = f" that target {self.actions.targets}" if self.actions.targets else ""
+        return f"{agents}, {', '.join(shown)}, {' and '.join(actions)} actions{targets}"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import Any, Literal
 
@@ -61,7 +61,8 @@ def encode(value: Any) -> bytes:
 
 
 def write_turn(turn: Turn) -> bytes:
-    return encode({**vars(turn), "actions": vars(turn.actions)})
+    sizes = {"branches": turn.actions.branches, "continuous": turn.actions.continuous}
+    return encode({**vars(turn), "actions": sizes})
 
 
 def read_turn(request: Any, spec: EnvSpec | None) -> Turn:
@@ -78,7 +79,7 @@ def read_turn(request: Any, spec: EnvSpec | None) -> Turn:
     refuse_text(arrays | {name: request.get(name) for name in _MASKS})
     declared = _declared_actions(request.get("actions"))
     spec = spec or _implied_spec(request, declared)
-    if declared not in (None, spec.actions):
+    if declared not in (None, replace(spec.actions, targets=None)):
         raise InputError(f"'actions' does not fit this policy, which is for {spec}.")
     seed, rejected = request.get("seed"), request.get("rejected")
     rejected = [] if rejected is None else rejected

@@ -1,6 +1,7 @@
 """A file's sensors and actions, under the names and sizes of a run's team. N is the file's rows."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate
 from math import prod
 
@@ -71,6 +72,7 @@ def _by_kind(track: Track, spec: EnvSpec) -> Arrays:
     """Other environments' sensors go in name order, as in Unity. Flat ones may be split anyhow."""
     wanted = sorted(spec.sensors, key=lambda sensor: sensor.name)
     seen: Arrays = {}
+    actions = replace(spec.actions, targets=None)  # a recording holds only their sizes
     for kind in ("vector", "image", "entities"):
         ours = [sensor for sensor in wanted if sensor.kind == kind]
         pairs = zip(track.behaviour.sensors, track.readings, strict=True)
@@ -78,7 +80,7 @@ def _by_kind(track: Track, spec: EnvSpec) -> Arrays:
         if kind == "vector" and arrays:
             stops = list(accumulate(sensor.shape[0] for sensor in ours))
             arrays = np.split(np.concatenate(arrays, 1), stops[:-1], axis=1)
-        if track.behaviour.actions != spec.actions or [a.shape[1:] for a in arrays] != [
+        if track.behaviour.actions != actions or [a.shape[1:] for a in arrays] != [
             sensor.shape for sensor in ours
         ]:
             expected = Wiring("", tuple((s.name, s.shape) for s in wanted), spec.actions)

@@ -38,7 +38,7 @@ def summarise(path: Path) -> dict[str, Any]:
         "spec": {
             "n_agents": spec.n_agents,
             "sensors": [asdict(sensor) for sensor in spec.sensors],
-            "actions": asdict(spec.actions),
+            "actions": spec.to_dict()["actions"],
         },
         "steps": sum(map(len, tracks)),
         "episodes": len(returns),
