@@ -77,7 +77,7 @@ def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     """So that a run is known for the same as an earlier one, whose record has fewer keys."""
     kept = {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}
     if arguments := kept.get("env_args"):
-        idle: dict[str, Any] = {"image_layout": None}
+        idle: dict[str, Any] = {"image_layout": None, "entities": False}
         if values.get("env") != "unity":  # which always had a key `behaviour`
             idle |= {"behaviour": None, "sides": {}}
         else:

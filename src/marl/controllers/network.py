@@ -42,7 +42,8 @@ class NetworkController(Controller):
     def __init__(self, settings: NetworkSettings, spec: EnvSpec, n_outputs: int) -> None:
         super().__init__(spec)
         copies = settings.sharing.copies(spec)
-        self.encoder = Encoder(settings.encoder, spec.sensors, copies)
+        # Pooling the targets would hide which choice names which.
+        self.encoder = Encoder(settings.encoder, spec.sensors, copies, [spec.actions.targets])
         self._one_hot = OneHot(spec.actions.branches)
         columns = [(i, u) for i, size in enumerate(spec.actions.branches) for u in range(size)]
         self._branch_of, self._choice_of = np.array(columns, np.int64).reshape(-1, 2).T

@@ -1,7 +1,8 @@
 """From named sensors to one feature vector."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from math import prod
 from typing import Literal, Protocol
 
 import torch
@@ -131,15 +132,29 @@ class PerAgent(nn.Module):
 
 
 class Encoder(nn.Module):
-    """Every sensor's features, joined in the sensors' order: ``[B, T, (A,) size]``."""
+    """Every sensor's features, joined in the sensors' order: ``[B, T, (A,) size]``.
+
+    The entity lists named in ``in_order`` are not pooled: their rows are laid side by side.
+    """
 
     def __init__(
-        self, settings: EncoderSettings, sensors: Sequence[Sensor], copies: int = 1
+        self,
+        settings: EncoderSettings,
+        sensors: Sequence[Sensor],
+        copies: int = 1,
+        in_order: Container[str | None] = (),
     ) -> None:
         super().__init__()
         self.names = [sensor.name for sensor in sensors]
-        self.parts = nn.ModuleList(self._part(settings, sensor, copies) for sensor in sensors)
-        self.size = sum(s.shape[0] if s.kind == "vector" else settings.encoder_dim for s in sensors)
+        self.parts = nn.ModuleList(
+            nn.Flatten(-2) if sensor.name in in_order else self._part(settings, sensor, copies)
+            for sensor in sensors
+        )
+        self.widths = tuple(
+            prod(s.shape) if s.kind == "vector" or s.name in in_order else settings.encoder_dim
+            for s in sensors
+        )
+        self.size = sum(self.widths)
         patches = settings.image_encoder == "patches"
         self._as_bytes = {sensor.name for sensor in sensors if patches and sensor.kind == "image"}
 
@@ -166,7 +181,7 @@ class StateEncoder(Encoder):
     """The global state, ``[B, T, size]``: the state sensors, or else all agents' observations."""
 
     def __init__(self, settings: EncoderSettings, spec: EnvSpec) -> None:
-        super().__init__(settings, spec.state or spec.sensors)
+        super().__init__(settings, spec.state or spec.sensors, in_order=[spec.actions.targets])
         self.size *= 1 if spec.state else spec.n_agents
 
     def forward(self, fields: Fields) -> Tensor:

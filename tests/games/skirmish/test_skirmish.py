@@ -3,8 +3,8 @@ import pytest
 
 from marl.core.errors import SettingError
 from marl.core.seeding import EpisodeSeeds
-from marl.envs.contract import Actions
-from marl.tasks.skirmish import SkirmishSettings
+from marl.envs.contract import Actions, EnvContext
+from marl.tasks.skirmish import Skirmish, SkirmishSettings
 from marl.tasks.skirmish.maps import map_names
 from marl.tasks.skirmish.rules import EAST, FIRST_TARGET, NO_OP, NORTH, SOUTH, STOP, WEST
 from tests.games.skirmish import teams
@@ -93,6 +93,28 @@ def test_what_an_agent_sees_and_may_do():
     assert not view["obs"][0, 2].any()
     state = view["state"].reshape(6, 3)
     np.testing.assert_allclose(state[[2, 5]], [(0, 0, 0), (3 / 7, 0, 1)], atol=1e-6)
+
+
+@pytest.mark.parametrize("map_name", map_names())
+def test_the_entity_view_has_the_same_readings_and_its_rows_are_the_targets(map_name):
+    flat, listed = (Skirmish(SkirmishSettings(map_name, entities=e), EnvContext(4)) for e in (0, 1))
+    for env in (flat, listed):
+        env.reset(EpisodeSeeds(0))
+        env.arrays.position[:] = 8 + 12 * np.random.default_rng(0).random(env.arrays.position.shape)
+        env.arrays.health[:, [1, -2]] = 0
+    expected, view = (env.observe(np.arange(4)) for env in (flat, listed))
+    layout = {name: (x.shape[1:], x.dtype.name) for name, x in view.items()}
+    assert layout == listed.spec.view_layout() and listed.spec.actions.targets == "obs_enemies"
+    own, enemies, allies = (view[name] for name in ("obs", "obs_enemies", "obs_allies"))
+    can_be_targeted = enemies[..., 1] == 1
+    assert can_be_targeted.any()
+    assert (can_be_targeted == view["avail_actions"][..., FIRST_TARGET:]).all()
+    for agent in range(n := flat.spec.n_agents):
+        lists = enemies[:, agent], allies[:, agent, : n - 1]
+        if flat.roster.heals[agent]:
+            lists = allies[:, agent], np.delete(enemies[:, agent], agent, 1)
+        joined = np.concatenate([own[:, agent], *(rows.reshape(4, -1) for rows in lists)], 1)
+        assert (joined == expected["obs"][:, agent]).all()
 
 
 def test_moves_and_forbidden_actions():

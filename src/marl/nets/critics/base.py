@@ -79,7 +79,8 @@ class CriticInputs(nn.Module):
         super().__init__()
         self.n_agents = spec.n_agents
         self.state = StateEncoder(settings.encoder, spec) if state else None
-        self.own = Encoder(settings.encoder, spec.sensors, settings.copies(spec)) if own else None
+        copies, targets = settings.copies(spec), [spec.actions.targets]
+        self.own = Encoder(settings.encoder, spec.sensors, copies, targets) if own else None
         self.size = spec.n_agents + sum(part.size for part in (self.state, self.own) if part)
 
     def forward(self, batch: EpisodeBatch) -> Tensor:

@@ -12,6 +12,7 @@ from marl.envs.canvas import BLUE, FAINT, GREEN, INK, RED, Canvas
 from marl.envs.contract import Actions, EnvContext, EnvSettings, View
 from marl.envs.lockstep import Outcomes
 from marl.tasks.skirmish import rules
+from marl.tasks.skirmish.entities import EntityView
 from marl.tasks.skirmish.maps import load_roster, map_names, unit_kinds
 from marl.tasks.skirmish.rules import ARENA, NOBODY, Field
 from marl.tasks.toolkit.arrays import ArrayEnvironment
@@ -23,6 +24,7 @@ DAMAGE_REWARD, KILL_REWARD, WIN_REWARD = 10.0, 4.0, 6.0
 @dataclass(frozen=True)
 class SkirmishSettings(EnvSettings):
     map_name: str = setting("3m", "Who fights whom: 3m, 8m, 2s3z, 5m_vs_6m or MMM.")
+    entities: bool = setting(False, "Show allies and enemies as lists, for `agent=entity`.")
 
     def __post_init__(self) -> None:
         names = map_names()
@@ -55,6 +57,8 @@ class Skirmish(ArrayEnvironment):
             actions=ActionSpec((rules.FIRST_TARGET + n_targets,)),
             state=(Sensor("state", (n_units * own,)),),
         )
+        self._layout = spec.view_layout()
+        self._lists = EntityView(roster, spec) if settings.entities else None
         field = Field(
             position=np.zeros((n_slots, n_units, 2)),
             health=np.zeros((n_slots, n_units)),
@@ -62,8 +66,7 @@ class Skirmish(ArrayEnvironment):
             steps=np.zeros(n_slots, np.int64),
             dice=np.zeros(n_slots, np.int64),
         )
-        super().__init__(spec, n_slots, field)
-        self._layout = spec.view_layout()
+        super().__init__(self._lists.spec if self._lists else spec, n_slots, field)
         self._health_worth = DAMAGE_REWARD / roster.health[n_agents:].sum()
         self._life_worth = KILL_REWARD / (n_units - n_agents)
 
@@ -87,6 +90,8 @@ class Skirmish(ArrayEnvironment):
             shape, dtype = self._layout[name]
             view[name] = np.zeros((len(slots), *shape), dtype)
         rules.look(self.roster, self.arrays, slots, *view.values())
+        if self._lists:
+            view |= self._lists.split(view["obs"])
         alive = self.arrays.health[slots, : self.spec.n_agents] > 0
         return {**view, "alive": alive, "acts": alive}
 
