@@ -48,6 +48,7 @@ def flat(learner, feed):
         "poca rollout_steps=40 fragment_steps=3 env_args.rich=True image_encoder=patches",
         "ddpg noise=ou env_args.actions=continuous",
         "vdn env=skirmish",
+        "vdn env=skirmish env_args.entities=True agent=entity entity_dim=4",
         "vdn runner=parallel n_workers=1",
         "vdn env=gym env_args.key=lbforaging:Foraging-5x5-2p-1f-v3",
         "mappo env=mamujoco env_args.key=Hopper-3x1 rollout_steps=30",

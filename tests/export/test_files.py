@@ -23,7 +23,7 @@ from marl.nets.moments import RunningMoments
 from marl.unity.behaviour import Behaviour, UnitySensor
 from marl.unity.layout import Layout
 from tests.deploy.support import untrained
-from tests.running import CHAOS
+from tests.running import CHAOS, CUE
 from tests.unity.support import Replay, agent, connected, script, vector
 
 HERE = "tests.export.test_files"
@@ -130,6 +130,8 @@ def with_experience(mac):
         (f"config=rode env=skirmish role_interval=3 {SHARED}", 1),
         (f"config=pqn {CHAOS} {SHARED}", 1),
         (f"config=happo {CHAOS} env_args.actions=mixed", 3),
+        (f"config=pqn env=skirmish env_args.entities=True agent=entity entity_heads=2 {SHARED}", 1),
+        (f"config=happo {CUE} env_args.sensor=entities env_args.actions=mixed agent=entity", 2),
     ],
 )  # fmt: skip
 def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words, n_models):

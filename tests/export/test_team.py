@@ -35,6 +35,7 @@ def lively(mac):
         "dcg env_args.actions=branched message_rounds=2",
         "qmix agent=tarmac env_args.actions=branched",
         "maddpg env_args.actions=continuous",
+        "qmix agent=entity entity_dim=8 env_args.rich=True",
     ],
 )
 def test_it_chooses_as_pytorch_does_over_whole_episodes(tmp_path, words):

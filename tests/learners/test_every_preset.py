@@ -25,6 +25,7 @@ VARIANTS = [
     "mappo critic_use_rnn=True obs_individual_obs=True n_minibatches=2 rollout_steps=20",
     "maddpg use_rnn=True obs_last_action=True window=null td_lambda=0.5 twin_critics=True",
     "masac mixer=vdn exploration_hold=3",
+    "vdn agent=entity entity_dim=8 entity_heads=2",
     "mappo exploration_hold=3 rollout_steps=20",
 ]
 

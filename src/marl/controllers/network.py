@@ -15,6 +15,8 @@ from marl.core.transforms import OneHot
 from marl.envs.contract import Actions, View
 from marl.nets.agents import Agent, AgentContext, AgentOutput, AgentSizes
 from marl.nets.encoders import Encoder, EncoderSettings, Fields
+from marl.nets.entities import EntityAgent
+from marl.nets.entity_columns import EntityColumns, EntitySizes
 from marl.nets.extras import Extras
 from marl.ops.masked import hold
 
@@ -39,18 +41,28 @@ class NetworkSettings:
 class NetworkController(Controller):
     """Feeds the agent network each agent's observation, last action and id, in that order."""
 
-    def __init__(self, settings: NetworkSettings, spec: EnvSpec, n_outputs: int) -> None:
+    def __init__(
+        self, settings: NetworkSettings, spec: EnvSpec, n_outputs: int, by_choice: bool = False
+    ) -> None:
+        """``by_choice`` says that the outputs start with one for each choice."""
         super().__init__(spec)
         copies = settings.sharing.copies(spec)
-        # Pooling the targets would hide which choice names which.
-        self.encoder = Encoder(settings.encoder, spec.sensors, copies, [spec.actions.targets])
+        over_entities = issubclass(settings.agent.factory, EntityAgent)
+        lists = [sensor.name for sensor in spec.sensors if sensor.kind == "entities"]
+        # For any agent, pooling the targets would hide which choice names which.
+        in_order = lists if over_entities else [spec.actions.targets]
+        self.encoder = Encoder(settings.encoder, spec.sensors, copies, in_order)
         self._one_hot = OneHot(spec.actions.branches)
         columns = [(i, u) for i, size in enumerate(spec.actions.branches) for u in range(size)]
         self._branch_of, self._choice_of = np.array(columns, np.int64).reshape(-1, 2).T
         self.n_last = spec.actions.width * settings.obs_last_action
         self.n_ids = spec.n_agents * settings.sharing.obs_agent_id
         n_inputs = self.encoder.size + self.n_last + self.n_ids
-        self.sizes = AgentSizes(spec.n_agents, n_inputs, n_outputs, copies)
+        sizes = spec.n_agents, n_inputs, n_outputs, copies
+        self.sizes: AgentSizes | EntitySizes = AgentSizes(*sizes)
+        if over_entities:
+            places = EntityColumns.of(spec, self.encoder.widths, self.n_last, self.n_ids, by_choice)
+            self.sizes = EntitySizes(*sizes, places)
         self.agent = settings.agent.build(self.sizes)
 
     def initial_state(self, n_rows: int) -> Memory:

@@ -21,7 +21,8 @@ class PolicyController(NetworkController):
         n_outputs: int | None = None,
     ) -> None:
         """``n_outputs`` is for an agent network whose outputs are not yet the policy."""
-        super().__init__(settings, spec, n_outputs or spec.actions.width + n_extra_outputs)
+        width = n_outputs or spec.actions.width + n_extra_outputs
+        super().__init__(settings, spec, width, by_choice=not n_outputs)
 
     @property
     def is_plain_softmax(self) -> bool:

@@ -32,7 +32,7 @@ class ValueController(NetworkController):
         self, settings: ValueSettings, spec: EnvSpec, n_outputs: int | None = None
     ) -> None:
         self.joint = JointActions(spec.actions)
-        super().__init__(settings.network, spec, n_outputs or self.joint.n)
+        super().__init__(settings.network, spec, n_outputs or self.joint.n, not n_outputs)
         self.selector = settings.action_selector.build()
 
     def initial_state(self, n_rows: int) -> Memory:

@@ -55,6 +55,7 @@ CONTROLLERS = Registry(
 AGENTS = Registry(
     "agents",
     {
+        "entity": "marl.nets.entities:EntityAgent",
         "rnn": "marl.nets.agents:RNNAgent",
         "tarmac": "marl.nets.communication:CommunicatingAgent",
     },

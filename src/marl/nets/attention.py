@@ -24,6 +24,17 @@ def attend(
     return mixed.flatten(1, 2).permute(2, 0, 1).reshape(values.shape)
 
 
+def attend_by_products(
+    queries: Tensor, keys: Tensor, values: Tensor, present: Tensor, heads: int = 1
+) -> Tensor:
+    """``attend``, for an agent's entities. Those are too many for broadcasting to be quick."""
+    q, k, v = (x.unflatten(-1, (heads, -1)).transpose(-2, -3) for x in (queries, keys, values))
+    # By key and query, since torch's softmax is slow along a short last axis.
+    scores = k @ q.transpose(-1, -2) * int(q.shape[-1]) ** -0.5
+    weights = torch.where(present[..., None, :, None], scores, ABSENT).softmax(-2)
+    return (weights.transpose(-1, -2) @ v).transpose(-2, -3).flatten(-2)
+
+
 def attention(queries: Tensor, keys: Tensor, values: Tensor, present: Tensor) -> Tensor:
     """``softmax(q·k / √d) v``."""
     return _mix(_scores(queries, keys, present).softmax(1), values)
