@@ -1,6 +1,7 @@
 """Checking the arrays that a caller hands to a policy. A is the number of agents."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,15 +41,30 @@ def shaped(value: Any, name: str, shape: tuple[int, ...], dtype: Any) -> np.ndar
     return typed
 
 
+def counted_in(obs: Any, spec: EnvSpec) -> EnvSpec:
+    """``spec``, with as many agents, entities and targets as ``obs`` has.
+
+    What else is wrong with ``obs`` is left for ``team_view`` to say.
+    """
+    readings, sensors, actions = _by_sensor(obs, spec), [], spec.actions
+    shapes = {name: numbers(reading, name).shape for name, reading in readings.items()}
+    for sensor in spec.sensors:
+        if sensor.kind == "entities" and len(shape := shapes[sensor.name]) == 3:
+            if sensor.name == actions.targets:
+                n_choices = actions.n_choices - sensor.shape[0] + shape[1]
+                actions = replace(actions, branches=(n_choices,))
+            sensor = replace(sensor, shape=(shape[1], sensor.shape[1]))
+        sensors.append(sensor)
+    n_agents = next((shape[0] for shape in shapes.values() if shape and shape[0]), spec.n_agents)
+    return replace(spec, n_agents=n_agents, sensors=tuple(sensors), actions=actions)
+
+
 def team_view(
     spec: EnvSpec, obs: Any, avail_actions: Any = None, alive: Any = None, acts: Any = None
 ) -> View:
     """One team's sensors and masks, each ``[A, ...]``, as an environment would show them."""
     names = [sensor.name for sensor in spec.sensors]
-    readings = obs if isinstance(obs, Mapping) else dict.fromkeys(names[:1], obs)
-    if set(readings) != set(names):
-        raise InputError(f"'obs' must map each of these sensors to its array: {', '.join(names)}.")
-    layout = spec.view_layout()
+    readings, layout = _by_sensor(obs, spec), spec.view_layout()
     view = {name: shaped(readings[name], name, *layout[name]) for name in names}
     for name, mask in (("avail_actions", avail_actions), ("alive", alive), ("acts", acts)):
         view[name] = np.ones(*layout[name]) if mask is None else shaped(mask, name, *layout[name])
@@ -56,3 +72,11 @@ def team_view(
     for name in names:
         view[name][~view["alive"]] = 0
     return view
+
+
+def _by_sensor(obs: Any, spec: EnvSpec) -> Mapping[str, Any]:
+    names = [sensor.name for sensor in spec.sensors]
+    readings = obs if isinstance(obs, Mapping) else dict.fromkeys(names[:1], obs)
+    if set(readings) != set(names):
+        raise InputError(f"'obs' must map each of these sensors to its array: {', '.join(names)}.")
+    return readings

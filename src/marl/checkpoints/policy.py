@@ -11,7 +11,8 @@ from numpy.typing import ArrayLike
 
 from marl.checkpoints.allowance import NoLargerThan
 from marl.checkpoints.checkpoint import Checkpoint, find_checkpoint
-from marl.checkpoints.inputs import team_view
+from marl.checkpoints.inputs import InputError, counted_in, team_view
+from marl.checkpoints.resizing import differ_only_in_counts, is_over_entities, resized
 from marl.config.reader import Reader
 from marl.config.run import ControllerChoice
 from marl.config.sources import CHECKPOINT, from_values
@@ -21,6 +22,7 @@ from marl.core import holdings
 from marl.core.attributes import ATTRIBUTES, of_controller
 from marl.core.errors import CheckpointError
 from marl.core.held import name_of
+from marl.core.specs import EnvSpec
 from marl.core.teams import Team
 from marl.envs.contract import Actions, Rows, View
 from marl.runners.arena import Player
@@ -40,6 +42,13 @@ def load_controller(checkpoint: Checkpoint) -> Controller:
     for network in holdings.networks({"mac": controller}).values():
         network.requires_grad_(False).eval()
     return controller
+
+
+def require_playable(checkpoint: Checkpoint, spec: EnvSpec) -> None:
+    """As ``require_spec``, for a test: a team over entities may play at other sizes."""
+    if spec != checkpoint.spec and differ_only_in_counts(spec, checkpoint.spec):
+        checkpoint = resized(checkpoint, load_controller(checkpoint), spec)
+    checkpoint.require_spec(spec)
 
 
 class CheckpointPlayer:
@@ -85,17 +94,20 @@ def act_once(
 
 
 class Policy:
-    """One trained team, which acts as it does in tests. ``spec`` gives its sizes."""
+    """One trained team, which acts as it does in tests. ``spec`` gives its sizes.
+
+    A team of ``agent=entity`` takes its sizes from the first observation of each episode.
+    """
 
     def __init__(self, checkpoint: Checkpoint, seed: int = 0) -> None:
-        self.spec = checkpoint.spec
+        self.spec, self._checkpoint = checkpoint.spec, checkpoint
         self._controller = load_controller(checkpoint)
         self._situation = Situation("test", checkpoint.t_env, np.random.default_rng(seed))
         self.reset()
 
     def reset(self) -> None:
         """Forget the episode so far."""
-        self._memory = self._controller.initial_state(1)
+        self._memory, self._has_begun = self._controller.initial_state(1), False
 
     def act(
         self,
@@ -111,9 +123,24 @@ class Policy:
         ``avail_actions`` ``[A, choices]``, ``alive`` ``[A]`` and ``acts`` ``[A]`` (decides now)
         are all true by default. The entries of an agent that does not act mean nothing.
         """
-        view = team_view(self.spec, obs, avail_actions, alive, acts)
+        spec = counted_in(obs, self.spec) if is_over_entities(self._controller) else self.spec
+        view = team_view(spec, obs, avail_actions, alive, acts)
+        if spec != self.spec:
+            self._resize(spec)
         actions, self._memory = act_once(self._controller, view, self._memory, self._situation)
+        self._has_begun = True
         return actions
+
+    def _resize(self, spec: EnvSpec) -> None:
+        if self._has_begun:
+            raise InputError(
+                "The numbers of agents and entities can't change within an episode. Pad with "
+                "zeros, or call reset() to begin another."
+            )
+        spec = replace(spec, state=())  # whose size is unknown here
+        self._controller = load_controller(resized(self._checkpoint, self._controller, spec))
+        self.spec = spec
+        self.reset()
 
 
 def load_policy(

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 from marl.checkpoints.checkpoint import Checkpoint
-from marl.checkpoints.policy import CheckpointPlayer
+from marl.checkpoints.policy import CheckpointPlayer, require_playable
 from marl.config import RunSettings, presets
 from marl.config.reader import Reader
 from marl.config.run import LearnerChoice
@@ -62,7 +62,9 @@ def build(
     context = runner_context(settings, checkpoint, log_dir, (*spectators, meter))
     with closing(settings.runner.build(context)) as runner:
         spec = runner.spec
-        if checkpoint:
+        if checkpoint and settings.evaluate:
+            require_playable(checkpoint, spec)
+        elif checkpoint:
             checkpoint.require_spec(spec)
         require_support(settings, spec)
         n_copies = getattr(settings.runner.settings, "batch_size_run", 1)
