@@ -81,6 +81,6 @@ def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
         if values.get("env") != "unity":  # which always had a key `behaviour`
             idle |= {"behaviour": None, "sides": {}}
         else:
-            idle |= _UNITY_AS_BEFORE
+            idle |= _UNITY_AS_BEFORE | {"target_sensor": None}
         kept["env_args"] = {k: v for k, v in arguments.items() if k not in idle or v != idle[k]}
     return kept

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import accumulate, zip_longest
 
 import numpy as np
@@ -85,6 +86,43 @@ class Layout:
             raise EnvError(f"The agents of {named} observe nothing. Give them a sensor.")
         if self.actions == ActionSpec():
             raise EnvError(f"The agents of {named} have no actions in their Behavior Parameters.")
+
+    def take_targets_from(self, target_sensor: str | None) -> None:
+        """Declare that the rows of the buffer sensor of that name are the actions' targets."""
+        if target_sensor is None:
+            return
+        key, places = "env_args.target_sensor", set()
+        for behaviour, targets in zip(self.behaviours, self._targets, strict=True):
+            buffers = [
+                (sensor.name, name, sensor.shape[0])
+                for sensor, (name, _) in zip(behaviour.sensors, targets, strict=True)
+                if sensor.kind == "entities" and name != "state"
+            ]
+            names = [own for own, *_ in buffers]
+            if names.count(target_sensor) != 1:
+                raise SettingError(
+                    key,
+                    f"'{behaviour.name}' must have one buffer sensor '{target_sensor}', and has "
+                    f"{', '.join(names) or 'none'}.",
+                )
+            (_, name, most), branches = (
+                buffers[names.index(target_sensor)],
+                behaviour.actions.branches,
+            )
+            if len(branches) != 1 or branches[0] < most:
+                raise SettingError(
+                    key,
+                    f"it has {most} rows, so '{behaviour.name}' needs one branch of at least "
+                    f"{most} choices, not {list(branches)}.",
+                )
+            places.add((name, branches[0] - most))
+        if len(places) > 1:
+            raise SettingError(
+                key,
+                "in all behaviours of a team it must follow as many other buffer sensors, and its "
+                "targets as many other choices.",
+            )
+        self.actions = replace(self.actions, targets=name)
 
     def arrange(self, kind: int, readings: Sequence[np.ndarray], allowed: np.ndarray) -> View:
         """N agents' readings and masks, each ``[N, ...]``, under the team's names and sizes."""

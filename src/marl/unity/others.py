@@ -80,6 +80,7 @@ class Others:
             return None
         trained = follower.policy.spec
         layout = Layout(behaviours, self._settings.state_sensor if trained.state else None)
+        layout.take_targets_from(self._settings.target_sensor if trained.actions.targets else None)
         if (layout.sensors, layout.actions) != (trained.sensors, trained.actions):
             raise SettingError(
                 "env_args.others",

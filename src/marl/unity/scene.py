@@ -122,6 +122,7 @@ class Scene:
         settings = self._settings
         layout = Layout(behaviours, settings.state_sensor)
         layout.check(settings.state_sensor)
+        layout.take_targets_from(settings.target_sensor)
         return Side(names, layout, settings.team_size or size, settings.ungrouped == "independent")
 
     def _send(self, message: Any, command: int) -> None:

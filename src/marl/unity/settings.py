@@ -67,6 +67,9 @@ class UnitySettings(EnvSettings):
     state_sensor: str | None = setting(
         None, "A sensor that holds the global state, and that the agents then don't see."
     )
+    target_sensor: str | None = setting(
+        None, "A buffer sensor whose rows are, in order, the last choices of the only branch."
+    )
     hard_reset: bool = setting(False, "Reset the scene after each episode. It must have one area.")
     target_frame_rate: int = setting(
         -1, "The most frames a second; -1 is no limit.", at_least=-1, at_most=100_000
