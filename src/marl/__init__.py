@@ -48,7 +48,8 @@ _PUBLIC = {
     "marl.learners.returns": ("Returns", "ReturnSettings"),
     "marl.learners.bonus": ("RewardBonus",),
     "marl.checkpoints.policy": ("Policy", "load_policy"),
-    "marl.experiment.calls": ("evaluate", "train"),
+    "marl.experiment.calls": ("evaluate",),
+    "marl.sweeps.calls": ("train",),
     "marl.experiment.callbacks": ("Callback",),
     "marl.experiment.handle": ("Run",),
 }

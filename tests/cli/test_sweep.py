@@ -92,7 +92,7 @@ def test_it_carries_on_past_a_failure(sweep):
 def test_a_trial_saves_and_ends_with_its_sweep(sweep, tmp_path, name, status):
     words = f"sweep --grid config=iql,vdn --index 1 with {TINY} env_args.at_gate=wait"
     with held_at_gate(command(words), tmp_path) as (job, trial):
-        twin = Launch(folder_of("vdn"), 1, tmp_path).start({})
+        twin = Launch(folder_of("vdn"), 1, tmp_path).start()
         assert twin.wait(PATIENCE_SECONDS) == EXIT_TAKEN
         job.send_signal(signal.Signals[name])
         assert job.wait(PATIENCE_SECONDS) == status

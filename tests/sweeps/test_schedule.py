@@ -1,13 +1,14 @@
 """The scheduler's decisions, over stand-ins for processes."""
 
 import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
 from marl.sweeps import schedule
 from marl.sweeps.pool import LocalPool, Pool
-from marl.sweeps.process import EXIT_TAKEN
+from marl.sweeps.process import EXIT_TAKEN, Launch
 from marl.sweeps.progress import Progress
 from marl.sweeps.trial import Trial, TrialFolder
 
@@ -97,17 +98,34 @@ def test_a_trial_that_runs_elsewhere_waits_for_how_that_ends(trials, status, sta
     assert [index for index, _ in pool.started] == started
 
 
-def test_each_trial_gets_the_least_busy_gpu(trials):
-    pool, given, over = LocalPool(8, ["4", "7"]), [], set()
+@pytest.fixture
+def nursery(monkeypatch):
+    """Notes each trial's variables in ``given``. Those whose numbers are in ``over`` have ended."""
 
-    def start(variables):
-        number = len(given)
-        given.append(variables.get("CUDA_VISIBLE_DEVICES"))
-        return SimpleNamespace(poll=lambda: 0 if number in over else None, returncode=0)
+    def start(folder, variables):
+        number = len(stand_in.given)
+        stand_in.given.append(variables)
+        return lambda: 0 if number in stand_in.over else None
 
+    stand_in = SimpleNamespace(given=[], over=set(), start=start)
+    monkeypatch.setattr(LocalPool, "_nursery_for", lambda *_: stand_in)
+    return stand_in
+
+
+def test_each_trial_gets_the_least_busy_gpu(trials, nursery):
+    pool = LocalPool(8, ["4", "7"], print)
     for trial in trials({}, {}, {"use_cuda": False}, {}, {}, {}, {}):
         if trial.index == 5:
-            over |= {0, 4}
+            nursery.over |= {0, 4}
             assert len(pool.ended()) == 2
-        pool.start(trial, SimpleNamespace(start=start), 1, 8)
+        pool.start(trial, Launch(trial.folder, 1, Path()), 1, 8)
+    given = [variables.get("CUDA_VISIBLE_DEVICES") for variables in nursery.given]
     assert given == ["4", "7", None, "7", "4", "4", "4"]
+
+
+@pytest.mark.parametrize(("cores", "own", "threads"), [(4, "", "2"), (3, "", None), (4, "1", None)])
+def test_spare_cores_go_to_the_updates(trials, nursery, monkeypatch, cores, own, threads):
+    monkeypatch.setenv("OMP_NUM_THREADS", own)
+    (trial,) = trials({})
+    LocalPool(cores, [], print).start(trial, Launch(trial.folder, 1, Path()), 1, 2)
+    assert nursery.given[0].get("OMP_NUM_THREADS") == threads

@@ -2,11 +2,13 @@
 
 import argparse
 import os
-import signal
 import sys
+from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 
+from marl import cli
 from marl.cli import EXIT_ERROR
 from marl.cli.flags import parse_with_settings, plain_parser, within
 from marl.cli.program import program_words
@@ -14,15 +16,14 @@ from marl.config.sources import COMMAND_LINE, Entry, Raw, from_assignments, from
 from marl.core.cores import given_cores
 from marl.core.errors import ConfigError
 from marl.core.paths import command_line, shown
-from marl.results.tables import as_columns, printable
+from marl.results.tables import as_columns
 from marl.runners.cluster import connected
+from marl.sweeps.conduct import conduct, failures
 from marl.sweeps.plan import plan
 from marl.sweeps.pool import LocalPool, Pool
 from marl.sweeps.process import TRIAL_FLAG, run_trial
-from marl.sweeps.progress import Progress
 from marl.sweeps.ray_pool import RayPool
 from marl.sweeps.resources import visible_gpus
-from marl.sweeps.schedule import Schedule
 from marl.sweeps.search import MAX_TRIALS, Search
 from marl.sweeps.trial import Trial, TrialFolder
 
@@ -32,10 +33,8 @@ again to skip the finished trials and resume the rest. For example: marl sweep w
 
 
 def main(argv: list[str]) -> int:
-    if argv[:1] == [TRIAL_FLAG]:  # how a sweep starts each of its trials
-        from marl.cli import train
-
-        return run_trial(TrialFolder(Path(argv[1])), int(argv[2]), train.main)
+    if argv[:1] == [TRIAL_FLAG]:  # how Ray starts each trial
+        return run_trial(TrialFolder(Path(argv[1])), int(argv[2]), train_trial)
 
     flags = parse_with_settings(_parser(), argv)
     if flags.cores and flags.ray_address:
@@ -52,7 +51,11 @@ def main(argv: list[str]) -> int:
         rows = [(str(t.index), t.folder.state(), t.title, shown(t.folder.path)) for t in trials]
         print(as_columns([("index", "state", "trial", "folder"), *rows], to_the_right=[0]))
         return 0
-    return _conclude(trials, _run(trials, flags))
+    return conclude(trials, conduct(trials, partial(_pool, flags), flags.cores_per_trial))
+
+
+def train_trial(words: list[str], flags: Sequence[str] = ()) -> int:
+    return cli.main([*flags, *words])
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -101,48 +104,18 @@ def _search(flags: argparse.Namespace) -> Search:
     return search
 
 
-def _run(trials: list[Trial], flags: argparse.Namespace) -> dict[Trial, str]:
-    """Returns the trials that failed, with the cause."""
-    left = [trial for trial in trials if not trial.folder.is_finished()]
-    progress = Progress(len(trials) - len(left), len(trials))
-    progress.say(f"Trials: {len(trials)}, of which {len(trials) - len(left)} finished before.")
-    if not left:
-        return {}
-    with ExitStack() as cleanup:
-        cleanup.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
-        pool = _pool(flags, cleanup)
-        cleanup.callback(pool.close)
-        cleanup.callback(progress.close)
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-        schedule = Schedule(left, pool, progress, flags.cores_per_trial)
-        try:
-            schedule.run()
-        except KeyboardInterrupt:
-            signal.signal(signal.SIGTERM, signal.SIG_IGN)  # only Ctrl-C may cut the saving short
-            progress.say("Stopping, once the running trials have saved. The same command resumes.")
-            _name_failures(schedule.failed)
-            raise
-    return schedule.failed
-
-
 def _pool(flags: argparse.Namespace, cleanup: ExitStack) -> Pool:
     cores = flags.cores or given_cores()
     if flags.ray or flags.ray_address:
         return RayPool(cleanup.enter_context(connected(flags.ray_address, num_cpus=cores)))
-    return LocalPool(cores, visible_gpus())
+    return LocalPool(cores, visible_gpus(), train_trial)
 
 
-def _conclude(trials: list[Trial], failed: dict[Trial, str]) -> int:
+def conclude(trials: list[Trial], failed: dict[Trial, str]) -> int:
     print(f"\nFinished: {len(trials) - len(failed)} of {len(trials)}.", flush=True)
     if len(failed) < len(trials):
         folder = Path(os.path.commonpath([trial.folder.path.parent for trial in trials]))
         print(f"See the curves:\n  {command_line([*program_words(), 'plot', shown(folder)])}")
-    _name_failures(failed)
-    return EXIT_ERROR if failed else 0
-
-
-def _name_failures(failed: dict[Trial, str]) -> None:
     sys.stdout.flush()
-    for trial, cause in failed.items():
-        log = shown(trial.folder.log)
-        print(f"Failed {trial}: {printable(cause)}\n  Its log: {log}", file=sys.stderr)
+    print(failures(failed), end="", file=sys.stderr)
+    return EXIT_ERROR if failed else 0

@@ -18,12 +18,14 @@ from marl.cli.sacred_flags import check_flags
 from marl.compat.pymarl_models import saved_config
 from marl.config import Config, resolve, scene_defaults
 from marl.config.pymarl import split_flags
+from marl.config.sources import from_assignments
 from marl.core.errors import ConfigError, MarlError, nearest
 from marl.experiment.record import Recording
 
 DESCRIPTION = """Train or evaluate a team of agents:
 
   {program} with config=qmix env=unity [key=value ...] [env_args.key=value ...]
+  {program} with config=qmix env=unity seeds=1,2,3
   {program} with checkpoint_path=results/models/<token> evaluate=True
   {program} --config=qmix --env-config=gymma with env_args.key=...   (as in PyMARL)
 
@@ -61,6 +63,10 @@ def main(argv: list[str]) -> int:
     words = list(options["UPDATE"])
     if command == "save_config" and (file := take_setting(words, "config_filename")):
         experiment.add_config(config_filename=file)
+    if "seeds" in (given := from_assignments(words)):
+        from marl.cli.seeds import train_seeds
+
+        return train_seeds(given, command, options)
     config = resolve(words, saved_config)
     if command == "print_config":
         print(*config.notices, sep="\n", end="\n" * bool(config.notices))

@@ -233,6 +233,8 @@ def component_keys() -> dict[str, list[Key]]:
 
 
 def _hint(name: str, in_use: list[Key]) -> str:
+    if name == "seeds":
+        return " Only a training command or marl.train takes it, and a sweep has --seeds."
     names = [key.name for key in in_use]
     bare = name.rpartition(".")[2]
     for misplaced in (bare, ENV_PREFIX + bare):

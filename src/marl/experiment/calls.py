@@ -1,10 +1,10 @@
-"""``marl.train`` and ``marl.evaluate``."""
+"""A run in the caller's own process, for ``marl.train`` and ``marl.evaluate``."""
 
 import os
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
@@ -14,30 +14,19 @@ import torch
 from marl.compat.pymarl_models import saved_config
 from marl.config.keywords import from_keywords
 from marl.config.resolve import resolve_layer
+from marl.config.sources import Layer
 from marl.core.errors import CheckpointError
-from marl.experiment.callbacks import Callback, Callbacks
+from marl.experiment.callbacks import Callbacks
 from marl.experiment.handle import Run
 from marl.experiment.record import Recording
 
 _TURN = threading.RLock()  # a callback may start a run of its own
 
 
-def train(
-    config: str | os.PathLike[str] | None = None,
-    env: str | os.PathLike[str] | Callable[..., Any] | None = None,
-    *,
-    callbacks: Iterable[Callback | Callable[..., Any]] = (),
-    **settings: Any,
-) -> Run:
-    """What ``marl with config=... env=... key=value`` does, with the same result.
-
-    ``env`` is a name, a class, or a function that makes an environment. Other parts, such as
-    ``mixer``, are names or classes. ``checkpoint_path`` resumes a run.
-    """
-    chosen = {key: value for key, value in (("config", config), ("env", env)) if value is not None}
-    run = Run(Callbacks(callbacks))
+def train_one(given: Layer, callbacks: Callbacks) -> Run:
+    run = Run(callbacks)
     with _borrowed_process():
-        resolved = resolve_layer(from_keywords(chosen | settings), saved_config)
+        resolved = resolve_layer(given, saved_config)
         Recording(follow=run._following).run(resolved)
     return run
 
@@ -50,7 +39,10 @@ def evaluate(checkpoint: str | os.PathLike[str], **settings: Any) -> dict[str, f
         if not checkpoint.config["save_model"]:
             raise CheckpointError("This run has save_model=False, so it has no checkpoint to test.")
         settings.setdefault("local_results_path", checkpoint.config["local_results_path"])
-    return train(checkpoint_path=checkpoint, evaluate=True, **settings).metrics
+    callbacks = Callbacks(settings.pop("callbacks", ()))
+    keys = {k: v for k, v in settings.items() if v is not None or k not in ("config", "env")}
+    given = from_keywords(dict(checkpoint_path=checkpoint, evaluate=True, **keys))
+    return train_one(given, callbacks).metrics
 
 
 @contextmanager

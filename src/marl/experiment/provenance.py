@@ -117,7 +117,7 @@ class _OwnCode:
             members = (m for n, m in vars(thing).items() if callable(m) or not n.startswith("__"))
             self._add((*thing.__bases__, *members))
         elif inspect.isfunction(thing):
-            used = map(thing.__globals__.get, _names_in(thing.__code__))
+            used = map(thing.__globals__.get, names_in(thing.__code__))
             self._add((thing.__code__, thing.__defaults__, *used))
             with suppress(ValueError):  # a variable that is not set yet
                 self._add(tuple(cell.cell_contents for cell in thing.__closure__ or ()))
@@ -125,10 +125,10 @@ class _OwnCode:
             self.scripts.add(file)
 
 
-def _names_in(code: CodeType) -> Iterator[str]:
+def names_in(code: CodeType) -> Iterator[str]:
     yield from code.co_names
     for inner in filter(inspect.iscode, code.co_consts):
-        yield from _names_in(inner)
+        yield from names_in(inner)
 
 
 def _checksums(files: dict[str, Path]) -> Iterator[tuple[str, str]]:

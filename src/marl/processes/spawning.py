@@ -2,9 +2,12 @@
 
 import inspect
 import io
+import multiprocessing
+import os
+import pickle
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack
 from multiprocessing.process import BaseProcess
 from types import FunctionType, ModuleType
@@ -34,7 +37,7 @@ class _Pickler(cloudpickle.Pickler):
         return super().reducer_override(obj)
 
 
-def pickled(make: Callable[[], Any]) -> bytes:
+def pickled(make: Callable[..., Any]) -> bytes:
     """For a child of ours. A class that it can't import travels whole."""
     try:
         with _LOCK, ExitStack() as undo:
@@ -47,16 +50,29 @@ def pickled(make: Callable[[], Any]) -> bytes:
         ) from error
 
 
-def start(process: BaseProcess) -> None:
+def start(process: BaseProcess, with_main: bool = True) -> None:
     """A child runs the main script again. One with no guard would train there, so it is hidden."""
     with _LOCK:
         main = sys.modules["__main__"]
-        if not _is_guarded(main):
+        if not (with_main and _is_guarded(main)):
             sys.modules["__main__"] = ModuleType("__main__")
         try:
             process.start()
         finally:
             sys.modules["__main__"] = main
+
+
+def start_anew(call: Callable[..., None], variables: Mapping[str, str], *given: Any) -> BaseProcess:
+    """``call(*given)`` in a child that has ``variables`` before it imports any library."""
+    arguments = dict(variables), pickled(call), *given
+    process = multiprocessing.get_context("spawn").Process(target=_enter, args=arguments)
+    start(process, with_main=False)
+    return process
+
+
+def _enter(variables: dict[str, str], call: bytes, *given: Any) -> None:
+    os.environ.update(variables)
+    pickle.loads(call)(*given)  # an argument of spawn, which pickles them all
 
 
 def _is_guarded(main: ModuleType) -> bool:

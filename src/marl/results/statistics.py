@@ -56,7 +56,10 @@ def performance_profile(scores: Scores, thresholds: np.ndarray) -> np.ndarray:
 
 def t_half_width(runs: np.ndarray) -> float:
     """Of the mean's interval by Student's t: t(n − 1) · s / √n."""
-    quantile = require("scipy.stats", "results").t.ppf((1 + CONFIDENCE) / 2, len(runs) - 1)
+    # A plain install has no SciPy. With t = √ν tan θ, the density of θ is cos θ to the ν − 1.
+    dof, edges = len(runs) - 1, np.linspace(0, np.pi / 2, 200_001)
+    mass = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (dof - 1)))
+    quantile = np.sqrt(dof) * np.tan(np.interp(CONFIDENCE * mass[-1], mass, edges))
     return float(quantile * runs.std(ddof=1) / np.sqrt(len(runs)))
 
 

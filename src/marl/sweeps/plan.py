@@ -12,6 +12,7 @@ from marl.config.coerce import is_nothing
 from marl.config.resolve import Config, resolve_layer
 from marl.config.sources import Entry, Layer, merge
 from marl.core.errors import ConfigError, MarlError
+from marl.core.held import Held
 from marl.core.paths import shown, slug
 from marl.sweeps.search import Search
 from marl.sweeps.trial import Trial, TrialFolder, fingerprint
@@ -38,7 +39,7 @@ def plan(search: Search) -> Plan:
             values = config.values | config.pending | {"seed": seed}
             asked = scene_defaults.as_asked(config) | {"seed": seed}
             names = [slug(name[:MAX_NAME]) for name in (settings.name, settings.task)]
-            name = "_".join([*names, f"seed{seed}", fingerprint(asked)])
+            name = "_".join([*names, f"seed{seed}", fingerprint(asked | _code_in_memory(config))])
             path = settings.local_results_path / "trials" / name
             title = _title(point | {"seed": Entry(seed, "")})
             undecided = frozenset(values.keys() - asked.keys())
@@ -51,15 +52,26 @@ def plan(search: Search) -> Plan:
     return Plan(list(trials.values()), notices)
 
 
+def _code_in_memory(config: Config) -> dict[str, str]:
+    """A part that can't be imported is known by more than its name."""
+    held = {key: e.value for key, e in config.entries.items() if isinstance(e.value, Held)}
+    if not held:
+        return {}
+    from marl.sweeps.identity import identity  # imports Sacred
+
+    return {f"code.{key.partition('_args.')[0]}": identity(x.target) for key, x in held.items()}
+
+
 def _edited_since(config: Config, folders: set[TrialFolder]) -> Iterator[str]:
     """A trial is known by its settings alone, so an edit does not make it run again."""
     before = {folder.path: folder.finished_with() for folder in folders}
     if finished := {path: code for path, code in before.items() if code is not None}:
         from marl.experiment.provenance import code_of  # imports Sacred
 
-        now = code_of(config)[0]
+        now, in_its_name = code_of(config)[0], _code_in_memory(config)
         for path, then in sorted(finished.items()):
-            if keys := [key for key in then | now if then.get(key) != now.get(key)]:
+            changed = (key for key in then | now if then.get(key) != now.get(key))
+            if keys := [key for key in changed if f"code.{key}" not in in_its_name]:
                 yield (
                     f"The code of {' and '.join(keys)} has changed since {shown(path)} finished. "
                     "It is skipped; to run it again, remove that folder or set a new label."

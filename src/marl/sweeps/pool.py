@@ -1,12 +1,14 @@
 """Where trials run: the interface, and this machine."""
 
-import subprocess
+import os
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+from marl.processes.spawning import pickled
 from marl.sweeps import process
-from marl.sweeps.process import Launch
+from marl.sweeps.nursery import Nursery
+from marl.sweeps.process import Launch, Train
 from marl.sweeps.trial import Trial
 
 Ending = int | str
@@ -32,9 +34,10 @@ class Pool(ABC):
 
 
 class LocalPool(Pool):
-    def __init__(self, cores: int, gpus: Sequence[str]) -> None:
-        self._cores, self._gpus = cores, list(gpus)
-        self._processes: dict[Trial, subprocess.Popen[bytes]] = {}
+    def __init__(self, cores: int, gpus: Sequence[str], train: Train) -> None:
+        self._cores, self._gpus, self._train = cores, list(gpus), pickled(train)
+        self._nurseries: list[Nursery] = []
+        self._running: dict[Trial, tuple[Nursery, Callable[[], int | None]]] = {}
         self._gpu_of: dict[Trial, str] = {}
 
     def cores(self) -> int:
@@ -47,13 +50,30 @@ class LocalPool(Pool):
             first, load = trial.index % len(self._gpus), Counter(self._gpu_of.values())
             gpu = min(self._gpus[first:] + self._gpus[:first], key=lambda name: load[name])
             variables["CUDA_VISIBLE_DEVICES"] = self._gpu_of[trial] = gpu
-        self._processes[trial] = launch.start(variables)
+        has_two = launch.n_threads == cores == 1 and self._cores >= 2 * at_once
+        if has_two and os.environ.get("OMP_NUM_THREADS") != "1":
+            variables["OMP_NUM_THREADS"] = "2"  # updates then use a second core, as in a lone run
+        nursery = self._nursery_for(launch)
+        self._running[trial] = nursery, nursery.start(launch.folder, variables)
 
     def ended(self) -> dict[Trial, Ending]:
-        over = [trial for trial, child in self._processes.items() if child.poll() is not None]
-        for trial in over:
-            self._gpu_of.pop(trial, None)
-        return {trial: self._processes.pop(trial).returncode for trial in over}
+        endings: dict[Trial, Ending] = {}
+        for trial, (_, poll) in list(self._running.items()):
+            if (status := poll()) is not None:
+                endings[trial] = status
+                del self._running[trial]
+                self._gpu_of.pop(trial, None)
+        return endings
 
     def close(self) -> None:
-        process.stop(list(self._processes.values()))
+        for nursery in self._nurseries:
+            nursery.hang_up()
+        process.stop(self._nurseries)
+
+    def _nursery_for(self, launch: Launch) -> Nursery:
+        if found := next((one for one in self._nurseries if one.suits(launch)), None):
+            return found
+        for idle in {*self._nurseries} - {nursery for nursery, _ in self._running.values()}:
+            idle.hang_up()
+        self._nurseries.append(Nursery(launch, self._train))
+        return self._nurseries[-1]

@@ -7,10 +7,10 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Protocol
 
 from filelock import Timeout
 
@@ -26,6 +26,17 @@ SAVE_SECONDS = 120.0
 WATCH_SECONDS = 0.25
 _THREAD_VARIABLES = ("OMP", "MKL", "OPENBLAS", "NUMBA")
 
+Train = Callable[[list[str]], int]
+"""Takes a command's words, from ``with`` on, and returns an exit status."""
+
+
+class Child(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def terminate(self) -> None: ...
+
 
 @dataclass(frozen=True)
 class Launch:
@@ -36,30 +47,33 @@ class Launch:
     directory: Path  # the sweep's working directory
     script_folder: str = sys.path[0]  # as at the start: importing Ray puts its own folder first
 
-    def start(self, variables: Mapping[str, str]) -> "subprocess.Popen[bytes]":
+    @property
+    def variables(self) -> dict[str, str]:
+        """Of its environment. Libraries read them as they are imported."""
         threads = {f"{name}_NUM_THREADS": str(self.n_threads) for name in _THREAD_VARIABLES}
+        return threads | {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
+
+    def start(self) -> "subprocess.Popen[bytes]":
         modules = os.pathsep.join(filter(None, [self.script_folder, os.getenv("PYTHONPATH")]))
-        python = {"PYTHONPATH": modules, "PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
         words = ["-P", "-m", "marl", "sweep", TRIAL_FLAG, str(self.folder.path), str(os.getpid())]
         with self.folder.log.open("ab") as log:
             return subprocess.Popen(
                 [sys.executable, *words],
                 cwd=self.directory,
-                env={**os.environ, **threads, **python, **variables},
+                env={**os.environ, **self.variables, "PYTHONPATH": modules},
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=subprocess.STDOUT,
             )
 
 
-def stop(processes: "Sequence[subprocess.Popen[bytes]]") -> None:
+def stop(processes: Sequence[Child]) -> None:
     """Have trials save and end. They are killed if they take too long, or at another Ctrl-C."""
 
     def wait(seconds: float) -> None:
         deadline = time.monotonic() + seconds
-        for process in processes:
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(max(deadline - time.monotonic(), 0))
+        while any(process.poll() is None for process in processes) and time.monotonic() < deadline:
+            time.sleep(0.01)
 
     try:
         # A terminal and Slurm signal the trials too, and a second signal would hurry them.
@@ -71,10 +85,10 @@ def stop(processes: "Sequence[subprocess.Popen[bytes]]") -> None:
         for process in processes:
             if process.poll() is None:
                 Family(process.pid).end()
-                process.wait()
+        wait(math.inf)
 
 
-def run_trial(folder: TrialFolder, owner: int, train: Callable[[list[str]], int]) -> int:
+def run_trial(folder: TrialFolder, owner: int, train: Train) -> int:
     """Inside the process: start or resume the trial, for as long as process ``owner`` lives."""
     if sys.platform != "win32":  # Ray's workers hand it on blocked
         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
@@ -89,7 +103,8 @@ def run_trial(folder: TrialFolder, owner: int, train: Callable[[list[str]], int]
         # As both presets, so that no shipped one can add to what was checked.
         words = ["with", f"config={folder.settings}", f"env={folder.settings}"]
         for latest in folder.checkpoints()[-1:]:
-            words += [f"checkpoint_path={latest}", "load_step=0", "init_from=null"]
+            words += [f"checkpoint_path={latest}", "load_step=0"]
+            words += ["init_from=null", "critic_from=null"]
         status = train(words)
         for earlier in folder.checkpoints()[:-1]:  # as in one run, only the latest keeps the buffer
             Checkpoint.at(earlier).file("experience").unlink(missing_ok=True)

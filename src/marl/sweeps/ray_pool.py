@@ -1,4 +1,4 @@
-"""Trials as Ray tasks. Each task starts the same process that a local sweep would."""
+"""Trials as Ray tasks. Each task starts a process for its trial."""
 
 import logging
 import math
@@ -84,7 +84,7 @@ def _attend(launch: Launch) -> Ending:
             return f"{socket.gethostname()} has no {path}. The machines must share this folder."
     # Ray cancels a task by SIGINT, which a sweep started in the background hands on as ignored.
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    child = launch.start({})  # Ray has set CUDA_VISIBLE_DEVICES
+    child = launch.start()  # Ray has set CUDA_VISIBLE_DEVICES
     try:
         while child.poll() is None:  # a blocking wait could not be cancelled
             time.sleep(process.WATCH_SECONDS)

@@ -11,7 +11,7 @@ from marl.sweeps.progress import Progress
 from marl.sweeps.resources import share_of
 from marl.sweeps.trial import Trial
 
-POLL_SECONDS = 0.2
+POLL_SECONDS = 0.05
 _NAMES_AN_ERROR = re.compile(r"[\w.]*(Error|Exception)(:|$)")
 
 

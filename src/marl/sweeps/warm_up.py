@@ -1,0 +1,30 @@
+"""The part of a run's start-up that is the same for all, done once before trials are forked."""
+
+import gc
+import importlib
+from contextlib import suppress
+
+# None of them starts a thread or touches a GPU as it is imported.
+_MODULES = (
+    "marl.experiment.calls",
+    "marl.experiment.run",
+    "marl.accel.attach",
+    "tensorboard.compat.proto.event_pb2",
+    "tensorboard.summary.writer.record_writer",
+)
+
+
+def prepare() -> None:
+    for name in _MODULES:
+        with suppress(ImportError):  # a trial that needs it will say so
+            importlib.import_module(name)
+    gc.freeze()  # or each fork's collector would write to, and so copy, all that they share
+
+
+def reseed() -> None:
+    """In a fork. Or an environment that seeds nothing would play the same in every trial."""
+    import numpy as np
+    import torch
+
+    np.random.seed()  # noqa: NPY002
+    torch.default_generator.seed()
