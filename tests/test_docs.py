@@ -73,6 +73,7 @@ def test_the_unity_stand_in_has_the_sizes_that_the_steps_give(monkeypatch, capsy
 NOT_QUICK = re.compile(
     r"my_|env_args\.(path|editor)|\.\./|\$|http|runner=|use_wandb|-m local|^(serve|sweep)|trials"
     r"|^watch(?!.*--output)|self_play|behaviours\.|policy_per_|--tournament"
+    r"|env=(smax|overcooked|jaxmarl)"
 )
 
 

@@ -4,7 +4,7 @@ import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from unittest.mock import patch
 
 import numpy as np
@@ -149,8 +149,11 @@ def _simulator(settings: AnySettings) -> "Simulator":
 def _new_simulator(settings: AnySettings) -> "Simulator":
     from marl.envs.adapters.jaxmarl.games import make_game
     from marl.envs.adapters.jaxmarl.simulator import Simulator
+    from marl.envs.adapters.jaxmarl.smax import Smax, SmaxEntities
     from marl.envs.adapters.jaxmarl.smax_copy import SmaxCopy
 
-    game: Any = make_game(*settings.recipe())
-    is_copied = isinstance(settings, SmaxSettings) and settings.compiled
-    return SmaxCopy(game) if is_copied else Simulator(game)
+    game = make_game(*settings.recipe())
+    if not isinstance(settings, SmaxSettings):
+        return Simulator(game)
+    fight = (SmaxEntities if settings.entities else Smax)(game.env)
+    return SmaxCopy(fight) if settings.compiled else Simulator(fight)

@@ -25,6 +25,7 @@ class JaxMarlSettings(KeyedSettings):
 class SmaxSettings(AdapterSettings):
     map_name: str = setting("2s3z", "The map, such as 3s5z or smacv2_5_units.")
     compiled: bool = setting(True, "Step our compiled copy of its rules; if False, the package's.")
+    entities: bool = setting(False, "Show allies and enemies as lists, for `agent=entity`.")
 
     def __post_init__(self) -> None:
         if "scenario" in self.kwargs:

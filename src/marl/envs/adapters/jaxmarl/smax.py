@@ -1,6 +1,7 @@
 """SMAX: a team fight against scripted enemies."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -8,6 +9,8 @@ import numpy as np
 from jax import Array
 from jaxmarl.environments.smax.smax_env import MAP_NAME_TO_SCENARIO
 
+from marl.core.errors import SettingError
+from marl.core.specs import ActionSpec
 from marl.envs.adapters.jaxmarl.game import Game, named
 from marl.envs.canvas import BLUE, FAINT, GREEN, INK, RED, Canvas
 
@@ -28,6 +31,14 @@ class Smax(Game):
         if "scenario" in given:
             tables["scenario"] = named("SMAX map", given["scenario"], MAP_NAME_TO_SCENARIO)
         return {**given, **tables}
+
+    def view(self, observed: Any, state: Any, alive: Array) -> dict[str, Array]:
+        view = super().view(observed, state, alive)
+        return view | self.sensors(view["obs"])
+
+    def sensors(self, obs: Any) -> dict[str, Any]:
+        """From the package's observations, ``[..., A, size]``."""
+        return {"obs": obs}
 
     def alive(self, state: Any, dones: Any, before: Array) -> Array:
         return state.state.unit_alive[: self.env.num_allies]
@@ -71,3 +82,25 @@ class Smax(Game):
             for share, colour in ((1, FAINT), (health, GREEN)):
                 canvas.line(start, start + np.array([2 * radius * share, 0]), colour, 2)
         return canvas.pixels()
+
+
+class SmaxEntities(Smax):
+    """The same readings, with a row for each other unit. Row j of the enemies is target j."""
+
+    def __init__(self, env: Any) -> None:
+        if (env.observation_type, env.action_type) != ("unit_list", "discrete"):
+            raise SettingError("env_args.entities", "it needs SMAX's own observations and actions.")
+        super().__init__(env)
+
+    @property
+    def actions(self) -> ActionSpec:
+        return replace(super().actions, targets="obs_enemies")
+
+    def sensors(self, obs: Any) -> dict[str, Any]:
+        n_own, n_friends = len(self.env.own_features), self.env.num_allies - 1
+        others = obs[..., :-n_own].reshape(*obs.shape[:-1], n_friends + self.env.num_enemies, -1)
+        return {
+            "obs": obs[..., -n_own:],
+            "obs_allies": others[..., :n_friends, :],
+            "obs_enemies": others[..., n_friends:, :],
+        }

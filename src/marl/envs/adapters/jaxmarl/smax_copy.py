@@ -71,7 +71,8 @@ class SmaxCopy(Simulator):
         battles = _battles(worlds)
         look(self._rules, battles, slots, obs, state, allowed)
         alive = battles.alive[slots, :n]
-        return {"obs": obs, "state": state, "avail_actions": allowed, "alive": alive, "acts": alive}
+        rest = {"state": state, "avail_actions": allowed, "alive": alive, "acts": alive}
+        return self.game.sensors(obs) | rest
 
 
 def _rules_of(env: Any) -> Rules:

@@ -1,0 +1,17 @@
+mappo: &on_policy
+  batch_size_run: 128
+  test_interval: 500_000
+  test_nepisode: 128
+  use_rnn: False
+  hidden_dim: 128
+  obs_last_action: False
+  standardise_observations: True
+  rollout_steps: 4096
+  fragment_steps: 32
+  n_minibatches: 4
+  epochs: 2
+  lr: 2e-3
+  lr_finish: 0
+  entropy_coef: 0.003
+  grad_norm_clip: 0.5
+ippo: *on_policy
