@@ -168,8 +168,15 @@ def test_qtran(joint, optimal, other):
     )
 
 
-def test_qplex():
-    learner = make("qplex qplex_heads=1")
+@pytest.mark.parametrize(
+    ("words", "value"),
+    [
+        ("qplex_weight_floor=0 qplex_margin=0", 2 * 2 + 3 * 2 + 0.75 + 3 * 2 * (1 - 2)),
+        ("", 3 * 2 + 4 * 2 + 0.75 + 3 * (3 * (1 - 2) - 1)),
+    ],
+)
+def test_qplex(words, value):
+    learner = make(f"qplex qplex_heads=1 {words}")
     mixer, batch = learner.mixer, episode(learner, [0.0])
     constant(mixer.transform, 2.0, -3.0, 0.5, 0.25)
     constant(mixer.head_scales, -12.0), constant(mixer.agent_gates, 0.0, 0.0)
@@ -179,14 +186,13 @@ def test_qplex():
         torch.tensor([0, 1]).expand(1, 2, 2),
     )
     context = MixerContext(batch, Extras(), None, actions, values, batch["avail_actions"])
-    best = 2 * 2 + 3 * 2 + 0.75
-    assert mixer(values[..., 0, :], context)[0, 0].item() == pytest.approx(best + 3 * 2 * (1 - 2))
+    assert mixer(values[..., 0, :], context)[0, 0].item() == pytest.approx(value)
 
 
-def rode():
+def rode(words=""):
     """Role 0 holds action 0 and role 1 action 1. Action values are (1, 2), role values (3, 5)."""
     learner = make(
-        "rode mixer=vdn role_mixer=vdn n_role_clusters=2 action_latent_dim=2 td_lambda=0"
+        f"rode mixer=vdn role_mixer=vdn n_role_clusters=2 action_latent_dim=2 td_lambda=0 {words}"
     )
     for mac in (learner.mac, learner.target_mac):
         mac.roles.formed_at.zero_()
@@ -196,14 +202,25 @@ def rode():
     return learner
 
 
-def test_rode_keeps_targets_within_the_stored_role_and_sums_rewards_over_an_interval():
-    learner = rode()
+@pytest.mark.parametrize(
+    ("words", "next_value", "first_role_target"),
+    [
+        ("", 2 + 2, 2 + 4 + 0.5 * 10),  # role 1 is now the better
+        ("reselect_roles=False discount_within_roles=True", 1 + 1, 2 + 0.5 * 4 + 0.25 * 10),
+    ],
+)
+def test_rode_keeps_targets_within_a_role_and_sums_rewards_over_an_interval(
+    words, next_value, first_role_target
+):
+    learner = rode(words)
     batch = episode(
         learner, [2.0, 4.0, 8.0], role_avail_actions=[[[1, 0]] * 2] * 3, roles_chosen=[1, 0, 1]
     )
     found = metrics(learner, batch)
-    assert found["target_mean"] == pytest.approx(np.mean([2 + 0.5 * 2, 4 + 0.5 * 2, 8]))
-    role_targets = np.array([2 + 0.5 * 4 + 0.25 * 10, 8])
+    assert found["target_mean"] == pytest.approx(
+        np.mean([2 + next_value / 2, 4 + next_value / 2, 8])
+    )
+    role_targets = np.array([first_role_target, 8])
     assert found["role_loss"] == pytest.approx(np.mean((6 - role_targets) ** 2))
 
 
@@ -249,6 +266,16 @@ def test_generalised_advantages_and_explained_variance():
     errors = [1 + 0.5 * 2 - 2, 4 + 0.5 * 2 - 2]
     assert estimates.advantages[0, :, 0].tolist() == [errors[0] + 0.25 * errors[1], errors[1]]
     assert found["explained_variance"] == 0  # a constant explains nothing
+
+
+@pytest.mark.parametrize(
+    ("words", "next_values"), [("", [4, 8]), ("expected_targets=True", [7, 7])]
+)
+def test_coma_bootstraps_from_the_action_taken_next(words, next_values):
+    learner = policy_learner(f"coma td_lambda=0 {words}")
+    constant(learner.critic, 4.0, 8.0)
+    estimates, _ = learner.estimate(episode(learner, [1.0, 0.0], actions=[[0, 0], [0, 1]]))
+    assert estimates.returns[0, 0].tolist() == pytest.approx([1 + v / 2 for v in next_values])
 
 
 def test_comas_counterfactual_advantage():
@@ -327,3 +354,12 @@ def test_advantages_that_differ_by_less_than_the_floor_stay_small(floor, expecte
     learner.train_policy = lambda batch, estimates: seen.append(estimates.advantages) or {}
     learner.update(episode(learner, [0.0, 0.0, 0.0, 0.0, 0.025]), Clock())
     assert seen[0][0, 0, 0] == pytest.approx(-expected, rel=1e-4)  # mean 0.005, deviation 0.01
+
+
+@pytest.mark.parametrize(("words", "share"), [("", 1), ("greedy_targets=False", 0.75)])
+def test_maddpgs_target_policy_takes_its_likeliest_action(words, share):
+    learner, rows = make(f"maddpg {words}"), (2000, 1, 2)
+    logits = torch.tensor([0.0, math.log(3)]).expand(*rows, 2)
+    policy = learner.mac.distribution(logits, torch.ones(*rows, 2, dtype=torch.bool))
+    drawn, *_ = learner.draw_target(policy, torch.ones(rows, dtype=torch.bool))
+    assert drawn[..., 1].mean().item() == pytest.approx(share, abs=0.02)

@@ -59,7 +59,7 @@ _ONLY_WHEN_OFF = {
     "return_priority": "priorities follow the TD error here.",
     "recurrent_critic": "leave it out. Critics of values have critic_use_rnn.",
     "gated": "give your mixer's class instead, as mixer=module:Class.",
-    "coma_mean_q": "COMA's target can't be chosen here.",
+    "coma_mean_q": "each agent has a target of its own here.",
     "is_batch_rl": "there is no training from a saved buffer alone.",
 }
 

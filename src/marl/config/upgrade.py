@@ -6,6 +6,18 @@ from typing import Any
 # Before env_args.image_layout, these flattened every Box of four axes or more.
 _READ_SPACES = ("gym", "gymma", "pettingzoo", "pymarl", "vmas")
 _UNITY_AS_BEFORE = {"target_frame_rate": -1, "capture_frame_rate": 60}
+# By the key that chooses a part and its name: how it worked, where its default is now another.
+_PARTS_AS_BEFORE: dict[tuple[str, str], dict[str, Any]] = {
+    ("critic_type", "coma_critic"): {"expected_targets": True},
+    ("mixer", "qplex"): {"qplex_weight_floor": 0, "qplex_margin": 0},
+    ("learner", "weighted_q_learner"): {"central_mixing_layers": 2},
+    ("learner", "maddpg_learner"): {"greedy_targets": False},
+    ("learner", "rode_learner"): {
+        "whiten_embeddings": True,
+        "reselect_roles": False,
+        "discount_within_roles": True,
+    },
+}
 # Keys that earlier records lack, each at the value with which a run is as those were.
 _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
@@ -49,6 +61,7 @@ _AS_BEFORE: dict[str, Any] = {
     ),
     "bc_steps": 50_000,
     "bc_batch_size": 128,
+    **{key: value for keys in _PARTS_AS_BEFORE.values() for key, value in keys.items()},
 }
 
 
@@ -59,9 +72,10 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
     """
     as_they_were: dict[str, Any] = {"scene_defaults": False}
     nested: dict[str, Any] = {}
-    critic = str(record.get("critic_type"))
-    if critic == "poca_critic" or ":" in critic:  # a user's class may build on POCA's
-        as_they_were["critic_use_rnn"] = False
+    parts = _PARTS_AS_BEFORE | {("critic_type", "poca_critic"): {"critic_use_rnn": False}}
+    for (key, name), keys in parts.items():
+        if (chosen := str(record.get(key))) == name or ":" in chosen:  # it may build on ours
+            as_they_were |= keys
     if record.get("env") in _READ_SPACES:
         arguments = record.get("env_args")
         if not (isinstance(arguments, Mapping) and arguments):

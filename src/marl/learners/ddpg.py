@@ -39,6 +39,9 @@ class DDPGSettings:
     mixer: Part[Mixer] | None = part(MIXERS, None, "Joins the agents' values, as in FACMAC.")
     twin_critics: bool = setting(False, "Train two critics, and trust the lower.")
     policy_delay: int = setting(1, "Critic updates for each of the policy's.", at_least=1)
+    greedy_targets: bool = setting(
+        True, "The target policy takes its likeliest discrete action; if False, it draws one."
+    )
     reg: float = setting(1e-3, "Penalty on the policy's squared outputs.", at_least=0)
     td_lambda: float = setting(0.0, "λ of TD(λ) targets; 0 is one step.", at_least=0, at_most=1)
     critic_warm_start: bool = setting(False, "First train the critic alone on the random prefill.")
@@ -97,7 +100,7 @@ class DDPGLearner(Learner[DDPGSettings, PolicyController]):
         with torch.no_grad():
             outputs = self.target_mac.unroll(batch).outputs
             policy = self.target_mac.distribution(outputs[:, 1:], batch["avail_actions"][:, 1:])
-            next_actions, bonus, _ = self.draw(policy, batch.acts[:, 1:])
+            next_actions, bonus, _ = self.draw_target(policy, batch.acts[:, 1:])
         metrics, priorities = self.train_critic(batch, next_actions, bonus)
         if clock.updates % self.settings.policy_delay == 0:
             metrics |= self.train_policy(batch)
@@ -106,6 +109,11 @@ class DDPGLearner(Learner[DDPGSettings, PolicyController]):
 
     def draw(self, policy: ActionDistribution, acts: Tensor) -> Draw:
         return Draw(policy.relaxed_sample(noisy=False)[0] * acts[..., None])
+
+    def draw_target(self, policy: ActionDistribution, acts: Tensor) -> Draw:
+        if self.settings.greedy_targets:
+            return Draw(policy.greedy() * acts[..., None])
+        return self.draw(policy, acts)
 
     def train_critic(
         self, batch: EpisodeBatch, next_actions: Tensor, bonus: Tensor | float

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from marl.controllers.policy import PolicyController
 from marl.controllers.stochastic import StochasticController
 from marl.core.batch import EpisodeBatch
+from marl.core.errors import SettingError
 from marl.core.settings import setting
 from marl.learners.base import Supports
 from marl.learners.ddpg import DDPGLearner, DDPGSettings, Draw
@@ -20,11 +21,17 @@ from marl.ops.masked import masked_mean
 @dataclass(frozen=True)
 class SACSettings(DDPGSettings):
     twin_critics: bool = setting(True, "Train two critics, and trust the lower.")
+    greedy_targets: bool = setting(False, "SAC's targets are always drawn.")
     temperature: float = setting(0.2, "The entropy's first weight, α.", above=0)
     learn_temperature: bool = setting(True, "Adjust α to hold the entropy at its target.")
     target_entropy_share: float = setting(
         0.4, "A branch's target entropy, as a share of a uniform choice's.", at_least=0, at_most=1
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.greedy_targets:
+            raise SettingError("greedy_targets", "SAC's soft value is a mean over its own draws.")
 
 
 class SACLearner(DDPGLearner):

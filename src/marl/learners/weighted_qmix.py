@@ -27,8 +27,9 @@ class WeightedSettings(QSettings):
         0.1, "The weight of joint actions that don't look best.", above=0, at_most=1
     )
     central_mixing_embed_dim: int = setting(
-        128, "Width of the unrestricted mixer.", at_least=1, at_most=16_384
+        256, "Width of the unrestricted mixer.", at_least=1, at_most=16_384
     )
+    central_mixing_layers: int = setting(3, "Its hidden layers.", at_least=1, at_most=8)
     encoder: EncoderSettings = group(EncoderSettings)
 
 
@@ -46,9 +47,9 @@ class WeightedQLearner(QLearner):
     settings: WeightedSettings
 
     def __init__(self, settings: WeightedSettings, controller: ValueController) -> None:
-        width = settings.central_mixing_embed_dim
+        shape = settings.central_mixing_embed_dim, settings.central_mixing_layers
         self.central_mac = independent_copy(controller)
-        self.central_mixer = UnrestrictedMixer(settings.encoder, controller.spec, width)
+        self.central_mixer = UnrestrictedMixer(settings.encoder, controller.spec, *shape)
         super().__init__(settings, controller, self.central_mac, self.central_mixer)
         self.target_central_mac = self.targets.copy_of(self.central_mac)
         self.target_central_mixer = self.targets.copy_of(self.central_mixer)

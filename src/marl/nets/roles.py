@@ -60,14 +60,17 @@ class Roles(nn.Module):
         return self.actions.any(-1)
 
     @torch.no_grad()
-    def form(self, effects: EffectModel, t_env: int) -> None:
-        """Group the actions. One never seen taken has no known effect, and joins every role."""
+    def form(self, effects: EffectModel, t_env: int, whiten: bool = True) -> None:
+        """Group the actions. One never seen taken has no known effect, and joins every role.
+
+        Whitening erases the actions' likeness, so the grouping reads the embeddings as learned.
+        """
         learned, seen = effects.embeddings.cpu(), effects.seen.cpu()
         labels = kmeans(learned[seen], len(self.actions))
         members = torch.zeros(self.actions.shape, dtype=torch.bool)
         members[labels, seen.nonzero()[:, 0]] = True
 
-        embeddings = _spread(learned)
+        embeddings = _spread(learned) if whiten else learned
         self.embeddings.copy_(embeddings)
         self.vectors.copy_(members.float() @ embeddings / members.sum(1, keepdim=True).clamp(min=1))
         self.actions.copy_(members | (~seen & members.any(1, keepdim=True)))

@@ -5,7 +5,7 @@ from typing import cast
 
 import torch
 from torch import Tensor
-from torch.nn.functional import softplus
+from torch.nn.functional import one_hot, softplus
 
 from marl.ops.masked import masked_logits, pick
 
@@ -57,6 +57,11 @@ class ActionDistribution:
             self._discrete_entropy() - normal_log_prob(noise, self.log_std) + log_slope.sum(-1)
         )
         return torch.cat([*map(_gumbel_softmax, self.log_probs), x.tanh()], -1), entropy
+
+    def greedy(self) -> Tensor:
+        """``[..., choices + size]``: the likeliest choices, one-hot, and ``tanh(mean)``."""
+        best = [one_hot(p.argmax(-1), p.shape[-1]).to(p.dtype) for p in self.log_probs]
+        return torch.cat([*best, self.mean.tanh()], -1)
 
     def _discrete_entropy(self) -> Tensor | int:
         return sum(-(log_p.exp() * log_p).sum(-1) for log_p in self.log_probs)

@@ -10,12 +10,12 @@ from marl.nets.mixers.base import Mixer, MixerContext
 
 
 class UnrestrictedMixer(Mixer):
-    """``Q* = f(s, Q_1, ..., Q_A) + V(s)``, for any f."""
+    """``Q* = f(s, Q_1, ..., Q_A) + V(s)``, where f has ``depth`` hidden layers and any weights."""
 
-    def __init__(self, encoder: EncoderSettings, spec: EnvSpec, width: int) -> None:
+    def __init__(self, encoder: EncoderSettings, spec: EnvSpec, width: int, depth: int = 2) -> None:
         super().__init__()
         self.state = StateEncoder(encoder, spec)
-        self.joint = mlp([self.state.size + spec.n_agents, width, width, 1])
+        self.joint = mlp([self.state.size + spec.n_agents, *[width] * depth, 1])
         self.V = mlp([self.state.size, width, 1])
 
     def forward(self, utilities: Tensor, context: MixerContext) -> Tensor:
