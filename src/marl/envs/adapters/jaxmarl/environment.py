@@ -88,6 +88,8 @@ class JaxMarl(LockstepEnvironment):
             terminated[at] = result.terminated[at]
             truncated[at] = (result.truncated | (self._steps >= limit))[at]
         self._frames.push(self._latest)
+        for stack in self._frames.stacks.values():
+            stack[~self._latest["alive"]] = 0
         return Outcomes(rewards, team_reward, terminated, truncated & ~terminated)
 
     def _still_allowed(self, actions: Actions) -> np.ndarray:
