@@ -15,3 +15,42 @@ mappo: &on_policy
   entropy_coef: 0.003
   grad_norm_clip: 0.5
 ippo: *on_policy
+happo: *on_policy
+mat:
+  <<: *on_policy
+  hidden_dim: 64
+  lr: 1e-3
+
+qmix:
+  batch_size_run: 64
+  test_interval: 500_000
+  test_nepisode: 128
+  use_rnn: False
+  hidden_dim: 128
+  obs_last_action: False
+  standardise_observations: True
+  buffer_steps: 100_000
+  window: 16
+  burn_in: 0
+  updates_per_step: 0.004
+  td_lambda: 0.6
+  target_update_interval_or_tau: 0.05
+  epsilon_anneal_time: 100_000
+  lr: 1e-3
+  lr_finish: 0
+pqn:
+  batch_size_run: 128
+  test_interval: 500_000
+  test_nepisode: 128
+  use_rnn: False
+  hidden_dim: 128
+  obs_last_action: False
+  standardise_observations: True
+  rollout_steps: 4096
+  fragment_steps: 32
+  n_minibatches: 8
+  epochs: 2
+  td_lambda: 0.85
+  epsilon_anneal_time: 100_000
+  lr: 1e-3
+  lr_finish: 0

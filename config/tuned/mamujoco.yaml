@@ -1,0 +1,18 @@
+mappo: &on_policy
+  batch_size_run: 32
+  test_interval: 500_000
+  test_nepisode: 32
+  use_rnn: False
+  obs_last_action: False
+  share_parameters: False
+  obs_agent_id: False
+  standardise_observations: True
+  orthogonal_init: True
+  rollout_steps: 2048
+  fragment_steps: 64
+  n_minibatches: 4
+  epochs: 5
+  entropy_coef: 0
+  lr: 5e-4
+  lr_finish: 0
+happo: *on_policy

@@ -1,0 +1,15 @@
+ippo: &on_policy
+  batch_size_run: 64
+  test_interval: 500_000
+  test_nepisode: 64
+  use_rnn: False
+  obs_last_action: False
+  critic_hidden_dim: 64
+  rollout_steps: 4096
+  fragment_steps: 64
+  n_minibatches: 4
+  epochs: 2
+  lr: 1e-3
+  lr_finish: 0
+  grad_norm_clip: 0.5
+mappo: *on_policy
