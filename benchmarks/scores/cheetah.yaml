@@ -5,7 +5,7 @@ with:
   save_model_interval: 1_000_000
   keep_checkpoints: 1
   env: mamujoco
-  t_max: 2_000_000
-grid:
-  config: [happo, mappo]
+cases:
+  - {config: happo, t_max: 1_000_000}
+  - {config: mappo, t_max: 2_000_000}
 seeds: 3

@@ -11,9 +11,11 @@ mappo: &on_policy
   fragment_steps: 32
   n_minibatches: 4
   epochs: 2
-  lr: 2e-3
+  td_lambda: 0.85
+  lr: 3e-3
   lr_finish: 0
-  entropy_coef: 0.003
+  entropy_coef: 0.015
+  entropy_coef_finish: 0.002
   grad_norm_clip: 0.5
 ippo: *on_policy
 happo: *on_policy
