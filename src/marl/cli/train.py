@@ -20,6 +20,7 @@ from marl.config import Config, resolve, scene_defaults
 from marl.config.pymarl import split_flags
 from marl.config.sources import from_assignments
 from marl.core.errors import ConfigError, MarlError, nearest
+from marl.core.garbage import uncollected
 from marl.experiment.record import Recording
 
 DESCRIPTION = """Train or evaluate a team of agents:
@@ -67,7 +68,8 @@ def main(argv: list[str]) -> int:
         from marl.cli.seeds import train_seeds
 
         return train_seeds(given, command, options)
-    config = resolve(words, saved_config)
+    with uncollected():  # this imports torch
+        config = resolve(words, saved_config)
     if command == "print_config":
         print(*config.notices, sep="\n", end="\n" * bool(config.notices))
     if command == "print_config" and (keys := scene_defaults.open_keys(config)):

@@ -16,13 +16,13 @@ from marl.nets.critics.value import CentralCritic, IndependentCritic
 from marl.nets.encoders import EncoderSettings, StateEncoder
 
 # The blocks of each critic's input, in order. Theirs has those marked ? only with some settings.
-_THEIR_INPUTS = {
+_THEIR_INPUTS: dict[type[nn.Module], tuple[str, ...]] = {
     IndependentCritic: ("obs", "?id"),
     CentralCritic: ("state", "?all_obs", "?last_actions", "?id"),
     ComaCritic: ("state", "?obs", "actions", "?last_actions", "?id"),
     CentralActionCritic: ("state", "?obs", "?last_action", "?id", "actions"),
 }
-_OUR_INPUTS = {
+_OUR_INPUTS: dict[type[nn.Module], tuple[str, ...]] = {
     IndependentCritic: ("obs", "id"),
     CentralCritic: ("state", "?id"),
     ComaCritic: ("state", "obs", "id", "actions"),

@@ -78,8 +78,8 @@ class JaxMarl(LockstepEnvironment):
             at = live if repeat else slice(None)
             for name, array in view.items():
                 self._latest[name][at] = array[at]
-            for name, array in result.info.items():
-                self._info.setdefault(name, np.zeros(n_slots))[at] = array[at]
+            for name, numbers in result.info.items():
+                self._info.setdefault(name, np.zeros(n_slots))[at] = numbers[at]
             self._steps[at] += 1
             self._earned[at, 0] += (result.team_reward + result.rewards.sum(1))[at]
             self._earned[at, 1] += result.shaped.sum(1)[at]

@@ -52,7 +52,8 @@ class SmaxCopy(Simulator):
         before = units.unit_health[:, n:].copy()
         steps: Any = worlds.steps
         steps[live] += 1
-        play(self._rules, _battles(worlds), live.nonzero()[0], worlds.key, steps, choices)
+        keys = np.asarray(worlds.key)
+        play(self._rules, _battles(worlds), live.nonzero()[0], keys, steps, choices)
 
         info = self.game.info(worlds.state, {})
         harm = (before - units.unit_health[:, n:]) / self._rules.health[units.unit_types[:, n:]]

@@ -7,7 +7,7 @@ import numpy as np
 
 from marl.core.compiled import compiled
 
-Key = tuple[int, int]
+Key = tuple[int | np.int64, int | np.int64]
 _WORD = 0xFFFFFFFF
 _ROTATIONS = np.array([[13, 15, 26, 6], [17, 29, 16, 24]])
 
