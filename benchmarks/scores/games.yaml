@@ -8,6 +8,7 @@ cases:
   - {config: ow_qmix}
   - {config: cw_qmix}
   - {config: qplex}
+  - {config: qplex, qplex_weight_floor: 0, qplex_margin: 0}
   - {config: qmix}
   - {config: vdn}
   - {config: qmix, env: two_step}

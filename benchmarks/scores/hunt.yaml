@@ -6,17 +6,18 @@ with:
   use_tensorboard: False
   env: hunt
   scene_defaults: False
-  t_max: 100_000
+  t_max: 400_000
   batch_size_run: 32
   test_nepisode: 32
-  test_interval: 50_000
+  test_interval: 200_000
   test_at_start: False
   use_rnn: False
   window: 4
   burn_in: 0
   updates_per_step: 0.01
   lr: 2e-3
-  lr_finish: 3e-4
+  lr_finish: 1e-4
+  td_lambda: 0.5
   gamma: 0.95
   target_update_interval_or_tau: 0.05
   epsilon_anneal_time: 30_000

@@ -5,7 +5,7 @@ with:
   save_model: False
   use_tensorboard: False
   env: skirmish
-  t_max: 20_000
+  t_max: 60_000
 grid:
   config: [happo, pqn, mat, pac, dcg]
 seeds: 3
