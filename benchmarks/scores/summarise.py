@@ -118,6 +118,15 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     },
     "spread": {"First test, by seed": first, **FINAL},
     "games": FINAL,
+    "telling": FINAL,
+    "hunt": FINAL,
+    "untuned": {"First test, by seed": first, **FINAL},
+    "newer": INTERVALS,
+    "entities": INTERVALS,
+    "smax": FINAL,
+    "overcooked": FINAL,
+    "cheetah": FINAL,
+    "warehouse-4ag": {**FINAL, **on_reference("rware")},
 }
 
 

@@ -5,7 +5,10 @@ with:
   save_model: False
   use_tensorboard: False
   env: skirmish
-  t_max: 60_000
-grid:
-  config: [happo, pqn, mat, pac, dcg]
+cases:
+  - {config: happo, t_max: 20_000}
+  - {config: mat, t_max: 20_000}
+  - {config: dcg, t_max: 50_000}
+  - {config: pqn, t_max: 100_000}
+  - {config: pac, t_max: 100_000}
 seeds: 3

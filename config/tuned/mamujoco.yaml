@@ -15,4 +15,5 @@ mappo: &on_policy
   entropy_coef: 0
   lr: 5e-4
   lr_finish: 0
+ippo: *on_policy
 happo: *on_policy
