@@ -21,3 +21,23 @@ mappo: &on_policy
   entropy_coef: 0.01
   entropy_coef_finish: 0.001
 ippo: *on_policy
+
+qmix:
+  batch_size_run: 32
+  test_interval: 500_000
+  use_rnn: False
+  obs_last_action: False
+  buffer_steps: 100_000
+  window: 16
+  burn_in: 0
+  updates_per_step: 0.004
+  gamma: 0.98
+  td_lambda: 0.85
+  target_update_interval_or_tau: 0.05
+  epsilon_anneal_time: 200_000
+  lr: 1e-3
+  lr_finish: 0
+  standardise_observations: True
+  success_share: 0.25
+  epsilon_finish: 0.1
+  evaluation_epsilon: 0.05
