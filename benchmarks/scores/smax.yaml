@@ -8,6 +8,6 @@ with:
 cases:
   - {config: qmix, env_args.map_name: 2s3z, t_max: 1_000_000}
   - {config: mappo, env_args.map_name: 2s3z, t_max: 1_000_000, test_interval: 100_000}
-  - {config: mappo, env_args.map_name: 3s5z, t_max: 2_500_000}
+  - {config: mappo, env_args.map_name: 3s5z, t_max: 1_000_000}
   - {config: mappo, env_args.map_name: smacv2_5_units, t_max: 10_000_000}
 seeds: 3

@@ -49,6 +49,16 @@ def test_settings_tuned_for_each_task_are_one_method(tmp_path):
     assert grouped(tmp_path).methods == ["qmix"]
 
 
+def test_a_default_that_has_changed_is_named_on_both_sides(tmp_path):
+    write_run(tmp_path, name="qplex", mixer="qplex")
+    write_run(tmp_path, name="qplex", mixer="qplex", qplex_weight_floor=0, qplex_margin=0)
+    write_run(tmp_path, name="qplex", mixer="qplex", qplex_weight_floor=0, qplex_margin=1)
+    assert members(tmp_path) == {
+        ("maze", "qplex (qplex_margin=0)"): ["1", "2"],
+        ("maze", "qplex (qplex_margin=1)"): ["3"],
+    }
+
+
 def test_two_libraries_share_a_task_under_short_names(tmp_path):
     write_run(tmp_path, task="Foraging-5x5-2p-1f-v3", env_args={"time_limit": None})
     shutil.copytree(EPYMARL_RUN, tmp_path / "theirs")

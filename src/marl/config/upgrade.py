@@ -87,6 +87,12 @@ def missing_from(record: Mapping[str, Any]) -> dict[str, Any]:
     return nested | {key: value for key, value in as_they_were.items() if key not in record}
 
 
+def of_changed_parts(values: Mapping[str, Any]) -> dict[str, Any]:
+    """The keys of its parts whose defaults have changed, as this run had them."""
+    used = (keys for (key, name), keys in _PARTS_AS_BEFORE.items() if values.get(key) == name)
+    return {key: values.get(key, before) for keys in used for key, before in keys.items()}
+
+
 def without_idle_keys(values: Mapping[str, Any]) -> dict[str, Any]:
     """So that a run is known for the same as an earlier one, whose record has fewer keys."""
     kept = {k: v for k, v in values.items() if k not in _AS_BEFORE or v != _AS_BEFORE[k]}

@@ -7,7 +7,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, TypeVar
 
-from marl.config.upgrade import without_idle_keys
+from marl.config.upgrade import of_changed_parts, without_idle_keys
 from marl.results.runs import Run
 
 T = TypeVar("T")
@@ -35,6 +35,8 @@ def significant(run: Run, ignore: Sequence[str] = ()) -> dict[str, Any]:
     """Its settings, less the bookkeeping, the ``ignore`` patterns and what is not set."""
     patterns = (*BOOKKEEPING, *ignore)
     settings = {"library": run.library} | without_idle_keys(run.settings)
+    if run.library == "marl":  # or a run at the old values would go by the plain name
+        settings |= of_changed_parts(run.settings)
     return {k: v for k, v in settings.items() if v is not None and not _matches(k, patterns)}
 
 
