@@ -123,7 +123,7 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     "untuned": {"First test, by seed": first, **FINAL},
     "newer": INTERVALS,
     "entities": INTERVALS,
-    "whitening": INTERVALS,
+    "authors": INTERVALS,
     "smax": FINAL,
     "overcooked": FINAL,
     "cheetah": FINAL,
