@@ -1,7 +1,13 @@
+import signal
+
 import pytest
 import torch
 
 torch.set_num_threads(1)
+# A shell that starts the suite in the background has it, and every child, ignore Ctrl-C.
+signal.signal(signal.SIGINT, signal.default_int_handler)
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) == signal.SIG_IGN:
+    signal.signal(signal.SIGHUP, lambda *_: None)  # under nohup; a handler is not inherited
 
 
 @pytest.fixture(autouse=True)

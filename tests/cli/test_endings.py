@@ -43,7 +43,10 @@ def test_a_run_whose_reader_leaves_is_interrupted_and_saved(ctrl_c):
         child.stdout.close()
         if ctrl_c:
             child.send_signal(signal.SIGINT)
-        assert child.wait(600) == 130
+        try:
+            assert child.wait(600) == 130
+        finally:
+            child.kill()
     assert read("run.json")["status"] == "INTERRUPTED" and saved_step() >= 200
 
 

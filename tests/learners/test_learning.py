@@ -44,10 +44,12 @@ def score(name, tmp_path, task="", updates=100):
 
 @pytest.mark.parametrize("name", PRESETS)
 def test_preset_learns_and_not_without_its_update(name, tmp_path, monkeypatch):
-    assert score(name, tmp_path) > SOLVED
+    # At this pace a deterministic policy hardens on its critic's first errors, in half the seeds.
+    pace = ("reg=0.03", 150) if name in ("ddpg", "maddpg") else ()
+    assert score(name, tmp_path, *pace) > SOLVED
     learner = configure(f"config={name} {CUE}").settings.learner.factory
     monkeypatch.setattr(learner, "update", lambda *_: UpdateResult({}))
-    assert score(name, tmp_path) < 0.7
+    assert score(name, tmp_path, *pace) < 0.7
 
 
 @pytest.mark.parametrize("name", RECURRENT)

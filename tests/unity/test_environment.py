@@ -145,9 +145,7 @@ for _ in episodes(env):
 
 @pytest.mark.parametrize("blow", [signal.SIGINT, getattr(signal, "SIGKILL", None)])
 def test_nothing_outlives_a_trainer_that_never_calls_close(tmp_path, blow):
-    # A shell that starts the tests in the background would have them ignore SIGINT.
-    source = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)" + TRAINER
-    with subprocess.Popen([build(tmp_path, source), tmp_path], stdout=subprocess.PIPE) as trainer:
+    with subprocess.Popen([build(tmp_path, TRAINER), tmp_path], stdout=subprocess.PIPE) as trainer:
         trainer.stdout.readline()
         processes = family(trainer.pid)
         os.kill(trainer.pid, blow)

@@ -152,7 +152,8 @@ def _exits_as_failures() -> Iterator[None]:
     try:
         yield
     except SystemExit as request:
-        where = traceback.extract_tb(request.__traceback__)[-1]
+        frames = traceback.extract_tb(request.__traceback__)
+        where = [frame for frame in frames if frame.name != "exit"][-1]  # W&B wraps sys.exit
         raise MarlError(
             f"The run was cut short by sys.exit({request.code!r}), in {where.name} "
             f"({where.filename}, line {where.lineno})."

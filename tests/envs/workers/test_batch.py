@@ -99,8 +99,6 @@ def test_nothing_outlives_its_parent(tmp_path, trouble, how):
         command,
         cwd=Path(__file__).parents[3],
         stderr=subprocess.DEVNULL,
-        # A suite started in the background would pass on an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as parent:
         try:
             eventually((tmp_path / "torch-False").exists)
