@@ -16,8 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import stats
 
-from marl.checkpoints.checkpoint import find_checkpoint
+from marl.checkpoints.checkpoint import find_checkpoint, find_step
 from marl.config import resolve
+from marl.deploy.stage import Stage
+from marl.deploy.tournament import Tournament
 from marl.experiment.build import build
 from marl.experiment.display import Display
 from marl.experiment.logger import Logger
@@ -74,7 +76,7 @@ def with_interval(score: Callable[[np.ndarray], float], seeds: Seeds) -> str:
 def played_again(words: Callable[[Trial], str], seeds: Seeds) -> str:
     scores = []
     for trial in seeds.trials:
-        models = trial.last.path.parents[1] / "models" / str(trial.last.token)
+        models = models_of(trial)
         typed = f"evaluate=True use_cuda=False test_nepisode={FRESH_EPISODES} {words(trial)}"
         config = resolve(
             [f"checkpoint_path={models}", *typed.split()],
@@ -86,6 +88,28 @@ def played_again(words: Callable[[Trial], str], seeds: Seeds) -> str:
             loop.load_for_testing(checkpoint)
             scores.append(loop.test()[seeds.metric])
     return " ".join(map(number, scores))
+
+
+def against(rival: str, seeds: Seeds) -> str:
+    """The last policy's matches on both sides, against random play or its own earliest step."""
+    cells = []
+    for trial in seeds.trials:
+        models = models_of(trial)
+        last, earliest = find_step(models), find_step(models, 1)
+        entrants = {"last": last, rival: None if rival == "random" else earliest}
+        stage = Stage.of(last, [], every_team=True).seeded(1)
+        with stage.open_match(last.behaviours) as match:
+            home, away = Tournament(match, stage, entrants).play(FRESH_EPISODES // 2)
+        cells.append(f"{home.won + away.lost}-{home.drawn + away.drawn}-{home.lost + away.won}")
+    return ", ".join(cells)
+
+
+def final_elo(seeds: Seeds) -> str:
+    return " ".join(f"{y[-1]:,.0f}" for _, y in seeds._replace(metric="elo").curves())
+
+
+def models_of(trial: Trial) -> Path:
+    return trial.last.path.parents[1] / "models" / str(trial.last.token)
 
 
 def minutes(seeds: Seeds) -> str:
@@ -124,6 +148,11 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     "newer": INTERVALS,
     "entities": INTERVALS,
     "authors": INTERVALS,
+    "soccer": {
+        "Final Elo": final_elo,
+        "Against random play": partial(against, "random"),
+        "Against its step 500,000": partial(against, "early"),
+    },
     "smax": FINAL,
     "overcooked": FINAL,
     "cheetah": FINAL,
