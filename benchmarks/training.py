@@ -1,7 +1,7 @@
 """Steps a second while training, where the time goes, peak memory, and the share of this machine's
 matrix-multiply rate that is used. Each workload runs the real loop in a process of its own.
 
-    python benchmarks/training.py                  # every workload; needs the extra lbforaging
+    python benchmarks/training.py                  # all; needs the extras lbforaging and jaxmarl
     python benchmarks/training.py W3 n_threads=1   # some of them, with other settings
 """
 
@@ -34,7 +34,8 @@ from marl.nets.critics.base import CriticInputs
 from marl.nets.critics.value import IndependentCritic, StateValue, StateValueSettings
 from marl.nets.layers import GRU, Linear, mlp
 
-WARM_UP_SECONDS, SECONDS = 2.0, float(os.environ.get("SECONDS_EACH", 8))
+WARM_UP_SECONDS = float(os.environ.get("WARM_UP_SECONDS", 2))
+SECONDS = float(os.environ.get("SECONDS_EACH", 8))
 
 
 class CriticPerAgent(StateValue):
@@ -88,6 +89,8 @@ WORKLOADS = {
     "W3": f"env=spread {QMIX} updates_per_episode=0.125 batch_size_run=64",
     "W4": f"env=spread {MAPPO} use_rnn=True agent=__main__:DeepAgent critic_use_rnn=True "
     "critic_type=__main__:DeepCritic rollout_steps=2048 n_minibatches=4 batch_size_run=32",
+    "W5": f"env=smax {MAPPO} use_rnn=True agent=__main__:DeepAgent critic_use_rnn=True "
+    "critic_type=__main__:DeepCritic rollout_steps=16384 n_minibatches=4 batch_size_run=128",
 }
 # Any change to a loss costs its fused kernel, and these change nothing else.
 WORKLOADS |= {
@@ -131,6 +134,8 @@ class Meter:
         """Both ends of the timing fall just after an update, so that it holds whole rounds."""
         if self.clock.updates == self._updates:
             return
+        if torch.cuda.is_initialized():
+            torch.cuda.synchronize()
         now, self._updates = time.perf_counter(), self.clock.updates
         self._warm_at = self._warm_at or now + WARM_UP_SECONDS
         if self.began is None and now > self._warm_at:
@@ -195,7 +200,8 @@ def measure(name: str, words: list[str]) -> None:
             loop.train()
         spent, elapsed = meter.seconds.copy(), meter.elapsed
         rate = (loop.clock.t_env - meter.first_step) / elapsed
-        flops = flops_a_step(parts, loop)
+        # Its hooks would have torch.compile start again, and the share is of the CPU's rate.
+        flops = flops_a_step(parts, loop) if config.values["backend"] != "compile" else 0
     sampling = elapsed - spent["collect"] - spent["learn"]  # with storing, and the loop itself
     split = spent["step"], spent["collect"] - spent["step"], sampling, spent["learn"]
     shares = "".join(f"{seconds / elapsed:10.0%}" for seconds in split)

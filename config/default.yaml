@@ -38,5 +38,6 @@ init_from: null
 critic_from: null
 
 backend: auto
+precision: float32
 use_cuda: True
 n_threads: 1

@@ -62,9 +62,14 @@ class StandIn(Replacement):
 
 
 def stand_in(owner: object, name: str, plan: Plan) -> StandIn:
-    vars(owner)[name] = placed = StandIn(owner, name, plan)
-    vars(owner)["__getstate__"] = partial(_state_without_stand_ins, owner)
+    place(placed := StandIn(owner, name, plan))
     return placed
+
+
+def place(replacement: Replacement) -> None:
+    own = vars(replacement.owner)
+    own[replacement.name] = replacement
+    own["__getstate__"] = partial(_state_without_stand_ins, replacement.owner)
 
 
 def _state_without_stand_ins(owner: object) -> Any:
@@ -72,4 +77,6 @@ def _state_without_stand_ins(owner: object) -> Any:
     state = type(owner).__getstate__(owner)
     if not isinstance(state, dict):
         return state
-    return {k: v for k, v in state.items() if k != "__getstate__" and not isinstance(v, StandIn)}
+    return {
+        k: v for k, v in state.items() if k != "__getstate__" and not isinstance(v, Replacement)
+    }

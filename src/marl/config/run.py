@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from marl.core.backend import BackendName, Precision
 from marl.core.catalog import CONTROLLERS, ENVIRONMENTS, FEEDS, LEARNERS, RUNNERS
 from marl.core.curriculum import parse_parameters
 from marl.core.errors import SettingError
@@ -140,9 +141,11 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     )
     critic_from: Path | None = setting(doc="Start a new run with this checkpoint's critic.")
 
-    backend: Literal["auto", "torch"] = setting(
-        doc="`auto` lets kernels stand in for code that is as shipped; `torch` runs none."
+    backend: BackendName = setting(
+        doc="`auto` lets kernels stand in for code that is as shipped; `torch` runs none; "
+        "`compile` has `torch.compile` record the losses, for a GPU."
     )
+    precision: Precision = setting(doc="Of the products in the losses, with `backend=compile`.")
     use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
     n_threads: int = setting(
         doc="CPU threads for torch. At 1, which suits small networks, updates use a second core.",
@@ -192,6 +195,8 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         for key in ("init_from", "critic_from"):
             if getattr(self, key) and self.checkpoint_path:
                 raise SettingError(key, "checkpoint_path loads weights too; give only one.")
+        if self.precision != "float32" and self.backend != "compile":
+            raise SettingError("precision", "it needs backend=compile.", also=["backend"])
         parse_parameters(self.env_parameters)
         if not hasattr(self.learner.factory, "check_pairing"):
             raise SettingError("learner", "it must be a subclass of marl.Learner.")

@@ -21,6 +21,7 @@ _PARTS_AS_BEFORE: dict[tuple[str, str], dict[str, Any]] = {
 # Keys that earlier records lack, each at the value with which a run is as those were.
 _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
+    "precision": "float32",
     "test_share": None,
     "test_give_up": None,
     "test_at_start": True,

@@ -46,7 +46,9 @@ def batch_of(batch: EpisodeBatch, agent: int) -> EpisodeBatch:
             axis = 1 if field.get("episode_const") else 2
             data[name] = torch.narrow_copy(batch[name], axis, agent, 1)
     scheme = {name: field for name, field in layout.scheme.items() if name in data}
-    return EpisodeBatch.of(Layout(scheme, {"agents": 1}, layout.preprocess), data)
+    own = EpisodeBatch.of(Layout(scheme, {"agents": 1}, layout.preprocess), data)
+    own.keeps_length = batch.keeps_length
+    return own
 
 
 def _keep_first(module: nn.Module, path: str) -> None:

@@ -4,6 +4,9 @@ import importlib
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+BackendName = Literal["auto", "torch", "compile"]
+Precision = Literal["float32", "tf32", "bf16"]
+
 
 class Backend(NamedTuple):
     kernels: list[str]  # the methods that a kernel stands in for
@@ -18,11 +21,14 @@ class Backend(NamedTuple):
         return "\n".join(lines)
 
 
-def accelerate(part: object, backend: Literal["auto", "torch"] = "auto") -> Backend:
+def accelerate(
+    part: object, backend: BackendName = "auto", precision: Precision = "float32"
+) -> Backend:
     """Let kernels stand in for methods of a learner or a network, and of the networks in it."""
     if backend == "torch":
         return Backend([], {})
     if not Path(__file__).parents[1].joinpath("accel", "attach.py").is_file():
         return Backend([], {"Everything": "marl.accel is missing"})
-    found: Backend = importlib.import_module("marl.accel.attach").attach(part)
-    return found
+    if backend == "compile" and hasattr(part, "learn"):  # acting keeps its kernels
+        return importlib.import_module("marl.accel.recorded").attach(part, precision)
+    return importlib.import_module("marl.accel.attach").attach(part)

@@ -20,6 +20,8 @@ class EpisodeBatch:
     each step, and ``field[:, 1:]`` to the row that it led to.
     """
 
+    keeps_length = False  # True if a recorded graph counts on T, so that no part may be trimmed
+
     def __init__(
         self,
         scheme: Scheme,
@@ -133,6 +135,23 @@ class EpisodeBatch:
         data = {name: tensor.to(device) for name, tensor in self._data.items()}
         extras = (None if x is None else x.to(device) for x in (self.weights, self.burn_in))
         return EpisodeBatch.of(self.layout, data, *extras)
+
+    def padded(self, n_episodes: int, n_rows: int) -> "EpisodeBatch":
+        """A copy of that size, which ``keeps_length``. The added episodes have no rows."""
+
+        def grown(x: Tensor, *sizes: int) -> Tensor:
+            larger = x.new_zeros(*sizes, *x.shape[len(sizes) :])
+            larger[tuple(map(slice, x.shape))] = x
+            return larger
+
+        data = {
+            name: grown(x, n_episodes) if self._is_constant(name) else grown(x, n_episodes, n_rows)
+            for name, x in self._data.items()
+        }
+        extras = (None if x is None else grown(x, n_episodes) for x in (self.weights, self.burn_in))
+        batch = EpisodeBatch.of(self.layout, data, *extras)
+        batch.keeps_length = True
+        return batch
 
     def episodes(self) -> list[Episode]:
         """The episodes without their padding."""

@@ -15,11 +15,12 @@ class OneHot:
     def __init__(self, out_dim: int | Sequence[int]) -> None:
         sizes = [out_dim] if isinstance(out_dim, int) else list(out_dim)
         self.width = sum(sizes)
-        self._offsets = torch.tensor([0, *accumulate(sizes)][:-1], dtype=torch.long)
+        self._offsets = [0, *accumulate(sizes)][:-1]
 
     def __call__(self, indices: Tensor) -> Tensor:
         encoded = torch.zeros(*indices.shape[:-1], self.width, device=indices.device)
-        return encoded.scatter_(-1, indices.long() + self._offsets.to(indices.device), 1.0)
+        offsets = torch.tensor(self._offsets, dtype=torch.long, device=indices.device)
+        return encoded.scatter_(-1, indices.long() + offsets, 1.0)
 
 
 def join_agents(observations: Tensor) -> Tensor:

@@ -117,7 +117,7 @@ def build_learner(settings: RunSettings, spec: EnvSpec) -> tuple[Learner, Backen
     learner.to(device)
     anneal_time = settings.t_max if settings.anneal_time is None else settings.anneal_time
     learner.annealing = Schedule(0.0, 1.0, anneal_time, settings.anneal_shape)
-    return learner, accelerate(learner, settings.backend), weights.need
+    return learner, accelerate(learner, settings.backend, settings.precision), weights.need
 
 
 def build_feed(settings: RunSettings, learner: Learner, t_env: int) -> Feed:

@@ -1,12 +1,13 @@
 """Refusing a run that can't fit in memory, before it collects."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
 
-from marl.core.errors import ConfigError, SettingError
+from marl.core.errors import ConfigError, MarlError, SettingError
 from marl.core.memory import Need, describe_bytes, memory_limit
 from marl.core.scheme import team_layout
 from marl.core.specs import EnvSpec
@@ -79,3 +80,16 @@ def _shortfall(needs: list[Need]) -> str | None:
                 f"of memory{' on the GPU' * (device.type == 'cuda')}. {there[0].remedy}"
             )
     return None
+
+
+@contextmanager
+def explaining_a_full_gpu() -> Iterator[None]:
+    """``require`` knows only a lower bound, and nothing of other programs on the card."""
+    try:
+        yield
+    except torch.OutOfMemoryError as error:
+        raise MarlError(
+            "The GPU has run out of memory. Lower batch_size, window or rollout_steps, raise "
+            "n_minibatches, set buffer_cpu_only=True, or run fewer seeds at once. "
+            f"torch says: {error}"
+        ) from error

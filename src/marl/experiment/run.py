@@ -24,7 +24,7 @@ from marl.experiment.fitting import Fitting
 from marl.experiment.folders import RunFolders
 from marl.experiment.logger import Logger, Sink, TensorBoardSink
 from marl.experiment.loop import Loop
-from marl.experiment.room import require_room
+from marl.experiment.room import explaining_a_full_gpu, require_room
 from marl.experiment.training import Solo
 from marl.experiment.wandb_sink import WandbSink
 from marl.experiment.weights import load_critic, load_weights
@@ -52,6 +52,7 @@ def execute(
     settings, began = config.settings, time.monotonic()
     with ExitStack() as cleanup:
         cleanup.enter_context(_exits_as_failures())
+        cleanup.enter_context(explaining_a_full_gpu())
         cleanup.callback(folders.release)
         display = cleanup.enter_context(closing(Display()))
         logger = cleanup.enter_context(closing(Logger(sinks)))
@@ -163,7 +164,9 @@ def _exits_as_failures() -> Iterator[None]:
 def _opening_lines(config: Config) -> list[str]:
     settings = config.settings
     lines = [getattr(settings.env.settings, "banner", lambda: None)(), *config.notices]
-    if settings.use_cuda and choose_device(settings).type != "cuda":
+    if choose_device(settings).type == "cuda":
+        lines.append("Updates run on the GPU. Small networks may be faster with use_cuda=False.")
+    elif settings.use_cuda:
         lines.append("CUDA is not available, so this runs on the CPU.")
     return [line for line in lines if line]
 

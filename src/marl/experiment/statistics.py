@@ -1,12 +1,15 @@
 """Boiling episodes and updates down to the numbers that are logged."""
 
 from collections.abc import Iterable, Mapping
+from typing import TypeGuard
 
 import torch
 from torch import Tensor
 
 from marl.core.episode import EpisodeSummary
 from marl.core.stateful import State
+
+UNREAD_UPDATES = 100
 
 
 class Means:
@@ -40,8 +43,32 @@ class Means:
 
 
 class UpdateStatistics(Means):
+    """Reads the numbers of many updates at once, so that a GPU can work ahead."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._unread: list[Mapping[str, Tensor | float]] = []
+
+    def add(self, values: Mapping[str, Tensor | float]) -> None:
+        self._unread.append({k: v.clone() if _is_away(v) else v for k, v in values.items()})
+        if len(self._unread) >= UNREAD_UPDATES or not any(map(_is_away, values.values())):
+            self._read()
+
     def report(self) -> dict[str, float]:
+        self._read()
         return {name: mean for name, (mean, _) in self.pop().items()}
+
+    def state_dict(self) -> State:
+        self._read()
+        return super().state_dict()
+
+    def _read(self) -> None:
+        while self._unread:
+            super().add(self._unread.pop(0))
+
+
+def _is_away(value: Tensor | float) -> TypeGuard[Tensor]:
+    return isinstance(value, Tensor) and not value.is_cpu
 
 
 class EpisodeStatistics(Means):

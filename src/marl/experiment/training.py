@@ -53,9 +53,11 @@ class Trainee:
         return {**self._played.report(), **self._running.report(), **self._totals, **exploration}
 
     def learning_statistics(self) -> dict[str, float]:
+        self.learner.check()
         return self._learned.report() | self.feed.metrics()
 
     def state_dict(self) -> State:
+        self.learner.check()
         return {name: part.state_dict() for name, part in self._counters().items()}
 
     def load(self, checkpoint: Checkpoint, testing: bool) -> None:

@@ -247,7 +247,9 @@ def _minibatch(
     """Those episodes, trimmed to their longest."""
     if episodes is None:
         return batch, estimates
-    n_rows = int(batch["filled"][episodes].sum(1).max())
+    n_rows = batch.max_seq_length
+    if not batch.keeps_length:
+        n_rows = int(batch["filled"][episodes].sum(1).max())
     by_step = estimates.returns, estimates.advantages, *estimates.fitted
     returns, advantages, *fitted = (x[episodes, : n_rows - 1] for x in by_step)
     memory = None if estimates.memory is None else estimates.memory[episodes]

@@ -116,6 +116,11 @@ class Learner(ABC, Generic[S, C]):
             return result
         return replace(result, metrics={**result.metrics, **more}, notes=[*notes, *result.notes])
 
+    def check(self) -> None:
+        """Raise what its optimisers have put off. A run asks before it logs or saves."""
+        for optimiser in self._parts(Optimiser):
+            optimiser.check()
+
     def open_recordings(self, keep: Callable[[Recordings], str | None] | None = None) -> list[str]:
         """Once, as training begins. Returns lines for the user on what is done with them.
 

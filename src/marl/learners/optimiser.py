@@ -90,7 +90,9 @@ class ActorCriticOptimiserSettings(OptimiserSettings):
 class Optimiser:
     """Trains those weights of ``modules`` that need gradients. ``torch`` is torch's optimiser."""
 
-    not_saved = ("torch", "_lr", "_followed")  # its own state has what is needed of them
+    # Its own state has what is needed of these.
+    not_saved = ("torch", "_lr", "_followed", "_finite", "checks_later")
+    checks_later = False  # if so a step waits for no GPU, and ``check`` does the stopping
     anneal_progress = 0.0  # of the run's annealing; its learner keeps this up to date
 
     def __init__(self, settings: OptimiserSettings, modules: Iterable[nn.Module | None]) -> None:
@@ -101,6 +103,7 @@ class Optimiser:
             parameter.data = parameter.data.contiguous()
         self.torch, self._lr = settings.build(self.parameters), settings.lr
         self._followed = settings
+        self._finite: dict[str, Tensor] = {}  # by name: whether it was, at each step unchecked
 
     def step(self, losses: Mapping[str, Tensor]) -> Tensor:
         """Descend the sum of ``losses``. Returns the gradient's norm before clipping.
@@ -116,16 +119,32 @@ class Optimiser:
     def _follow_gradients(self, losses: Mapping[str, Tensor]) -> Tensor:
         grads = [p.grad for p in self.parameters if p.grad is not None]
         norm = torch.stack(torch._foreach_norm(grads or [torch.zeros(())])).norm()
-        if not math.isfinite(length := float(norm)):
-            named = [f"'{name}'" for name, loss in losses.items() if not loss.isfinite()]
-            what = named[0] if named else f"the gradient of '{next(iter(losses))}'"
-            raise DivergedError(f"Training diverged: {what} is not finite.")
-        if (room := self.settings.grad_norm_clip / (length + 1e-6)) < 1 and grads:
-            torch._foreach_mul_(grads, room)
+        longest = self.settings.grad_norm_clip
+        if self.checks_later:
+            self._note(losses, norm)
+            room = (longest / (norm + 1e-6)).clamp(max=1)
+            for grad in grads:
+                grad.mul_(room).nan_to_num_(0, 0, 0)
+        elif not math.isfinite(length := float(norm)):
+            self._note(losses, norm)
+            self.check()
+        elif length + 1e-6 > longest and grads:
+            torch._foreach_mul_(grads, longest / (length + 1e-6))
 
         self._follow_settings()
         self.torch.step()
         return norm
+
+    def _note(self, losses: Mapping[str, Tensor], norm: Tensor) -> None:
+        named = {f"'{name}'": loss for name, loss in losses.items()}
+        for what, x in {**named, f"the gradient of {next(iter(named))}": norm}.items():
+            self._finite[what] = x.isfinite() & self._finite.get(what, True)
+
+    def check(self) -> None:
+        """Stop the run if a step since the last check met a number that is not finite."""
+        noted, self._finite = self._finite, {}
+        for what in (what for what, is_finite in noted.items() if not is_finite):
+            raise DivergedError(f"Training diverged: {what} is not finite.")
 
     def _follow_settings(self) -> None:
         """Only their changes are written, so that a scheduler of torch's may have the rate."""

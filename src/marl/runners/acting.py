@@ -1,21 +1,21 @@
 """The controllers that act for one that is trained: itself or a copy, and its earlier selves."""
 
 import copy
-from typing import Literal
 
 from marl.controllers.base import Controller
 from marl.core import holdings
 from marl.core.attributes import of_controller
-from marl.core.backend import accelerate
+from marl.core.backend import BackendName, accelerate
 from marl.core.stateful import State
 
 
 class Acting:
     """``controller`` is on the CPU: one row per slot is too little work for a GPU."""
 
-    def __init__(self, trained: Controller, backend: Literal["auto", "torch"]) -> None:
+    def __init__(self, trained: Controller, backend: BackendName) -> None:
         self._trained = self.controller = trained
-        if any(parameter.device.type != "cpu" for parameter in trained.parameters()):
+        # torch.compile must find the trained one as it is written, with no kernel in it.
+        if backend == "compile" or not all(parameter.is_cpu for parameter in trained.parameters()):
             self.controller = copy.deepcopy(trained)
             holdings.move({"mac": self.controller}, "cpu")
             self._attributes = of_controller(trained), of_controller(self.controller)
@@ -30,7 +30,7 @@ class Acting:
 class Snapshots:
     """Makes controllers that stay as ``controller`` once was. It must be just as built."""
 
-    def __init__(self, controller: Controller, backend: Literal["auto", "torch"]) -> None:
+    def __init__(self, controller: Controller, backend: BackendName) -> None:
         self._controller, self._backend = controller, backend
         self._as_built, self._attributes = copy.deepcopy(controller), of_controller(controller)
 

@@ -5,9 +5,10 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from marl.controllers.base import Controller
+from marl.core.backend import BackendName
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
 from marl.core.settings import Part
@@ -39,7 +40,7 @@ class RunnerContext:
     load_policy: Callable[[Path], RowPolicy] | None = None
     spectators: Sequence[Spectator] = ()  # of the environments in this process
     mac: Part[Any] | None = None  # for runners that build acting copies elsewhere; final at attach
-    backend: Literal["auto", "torch"] = "auto"  # of those copies
+    backend: BackendName = "auto"  # of those copies
 
 
 class Runner(ABC):
