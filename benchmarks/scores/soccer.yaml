@@ -12,6 +12,7 @@ with:
 cases:
   - {env_args.teams: alike}
   - env_args.teams: unlike
+    t_max: 3_000_000
     behaviours.Striker.team_change: 1_600_000
     behaviours.Goalie.team_change: 200_000
 seeds: 3

@@ -1,6 +1,6 @@
 # Random play scores once in some 80,000 steps, and once in 20,000 if it keeps its actions up for a few.
 vdn:
-  t_max: 3_000_000
+  t_max: 4_000_000
   batch_size_run: 64
   test_interval: 500_000
   test_nepisode: 64
