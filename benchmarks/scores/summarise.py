@@ -147,7 +147,6 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
     "untuned": {"First test, by seed": first, **FINAL},
     "newer": INTERVALS,
     "entities": INTERVALS,
-    "authors": INTERVALS,
     "soccer": {
         "Final Elo": final_elo,
         "Against random play": partial(against, "random"),

@@ -325,6 +325,14 @@ def test_twin_critics_trust_the_lower(words, agents):
     assert found["pg_loss"] == 0.5 * 2**2 - agents
 
 
+@pytest.mark.parametrize(("words", "penalty"), [("maddpg", 7.0), ("facmac mixer=vdn", 1.0)])
+def test_facmac_penalises_no_logits(words, penalty):
+    learner = make(f"{words} critic_lr=0", ActionSpec((2,), 1))
+    constant_critics(learner.critic, 0.0)
+    constant(learner.mac.agent, 2.0, 4.0, 1.0)
+    assert metrics(learner, episode(learner, [1.0]))["pg_loss"] == pytest.approx(penalty / 1000)
+
+
 def test_the_policy_waits_for_its_delay():
     learner = make("ddpg policy_delay=2")
     batch = episode(learner, [1.0])

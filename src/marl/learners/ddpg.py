@@ -29,6 +29,7 @@ from marl.nets.mixers.base import Mixer
 from marl.ops.distributions import ActionDistribution
 from marl.ops.masked import masked_mean
 
+REG = 1e-3
 WARM_START_BATCHES = 50  # in an epoch
 WARM_START_MAX_EPOCHS = 200
 
@@ -42,7 +43,11 @@ class DDPGSettings:
     greedy_targets: bool = setting(
         True, "The target policy takes its likeliest discrete action; if False, it draws one."
     )
-    reg: float = setting(1e-3, "Penalty on the policy's squared outputs.", at_least=0)
+    reg: float | None = setting(
+        REG,
+        "Penalty on the policy's squared outputs; None for 0.001 on continuous ones alone.",
+        at_least=0,
+    )
     td_lambda: float = setting(0.0, "λ of TD(λ) targets; 0 is one step.", at_least=0, at_most=1)
     critic_warm_start: bool = setting(False, "First train the critic alone on the random prefill.")
     patience: int = setting(5, "Epochs without a lower TD error that end it.", at_least=1)
@@ -147,9 +152,11 @@ class DDPGLearner(Learner[DDPGSettings, PolicyController]):
         together = self.settings.mixer is not None
         values = self.critic.lowest(steps, own, own if together else taken_actions(steps)) + bonus
         gain = masked_mean(values, batch.step_mask if together else decisions)
-        size = masked_mean(outputs[..., : self.spec.actions.width].square(), decisions[..., None])
+        reg, actions = self.settings.reg, self.spec.actions
+        reg, first = (REG, actions.n_choices) if reg is None else (reg, 0)
+        size = masked_mean(outputs[..., first : actions.width].square(), decisions[..., None])
         metrics = {} if entropy is None else {"entropy": masked_mean(entropy.detach(), decisions)}
-        terms = {"pg_loss": self.settings.reg * size - gain, **extras.losses}
+        terms = {"pg_loss": reg * size - gain, **extras.losses}
         return Loss(terms, extras.metrics | metrics)
 
     def prepare(self, sample: Callable[[], EpisodeBatch]) -> Iterator[UpdateResult]:

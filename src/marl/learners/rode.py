@@ -31,7 +31,9 @@ class RodeSettings(QSettings):
         50_000, "Steps of learning the actions' effects, before the roles are formed.", at_least=0
     )
     state_latent_dim: int = setting(32, "Width of the effect model.", at_least=1, at_most=16_384)
-    whiten_embeddings: bool = setting(True, "Whiten the actions' embeddings once they are grouped.")
+    whiten_embeddings: bool = setting(
+        False, "Whiten the actions' embeddings once they are grouped."
+    )
     reselect_roles: bool = setting(
         True, "Train actions under the roles that are now best; if False, under those played."
     )
