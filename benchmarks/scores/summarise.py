@@ -3,7 +3,7 @@
     marl sweep benchmarks/scores/foraging.yaml
     python benchmarks/scores/summarise.py foraging
 
-Needs the extras results, lbforaging and rware.
+Needs the extra results, and those of the tasks.
 """
 
 import re
@@ -152,7 +152,11 @@ COLUMNS: dict[str, dict[str, Callable[[Seeds], str]]] = {
         "Against random play": partial(against, "random"),
         "Against its step 500,000": partial(against, "early"),
     },
-    "smax": FINAL,
+    "smax": {
+        **FINAL,
+        "Final, on the package": partial(played_again, lambda _: "env_args.compiled=False"),
+    },
+    "smax-untuned": FINAL,
     "overcooked": FINAL,
     "cheetah": FINAL,
     "warehouse-4ag": {**FINAL, **on_reference("rware")},
