@@ -1,28 +1,48 @@
 """The one way in which this library compiles a function with numba."""
 
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import partial
 from typing import Any, TypeVar, cast
 
 import numba
+from filelock import FileLock
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
 
+from marl.core.garbage import uncollected
+
 F = TypeVar("F", bound=Callable[..., Any])
+TURN_SECONDS = 60.0  # whoever holds the lock may have been suspended
 
 
-def compiled(**options: Any) -> Callable[[F], F]:
-    """``numba.njit``, cached on disk wherever a cache can be written."""
+def compiled(inner: bool = False, **options: Any) -> Callable[[F], F]:
+    """``numba.njit``, cached on disk wherever a cache can be written.
+
+    An ``inner`` function compiles faster, but only other compiled functions may call it.
+    """
 
     def decorate(function: F) -> F:
-        settings = {"nogil": True, "error_model": "numpy", **options}
+        settings = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, **options}
+        settings["no_cpython_wrapper"] = inner
         try:
             kernel = numba.njit(cache=True, **settings)(function)
         except RuntimeError:  # numba found no writable folder: a read-only installation
             return cast(F, numba.njit(**settings)(function))
         _expire_with_imports(kernel)
+        kernel.compile = partial(_compile_in_turn, kernel)
         return cast(F, kernel)
 
     return decorate
+
+
+def _compile_in_turn(kernel: Any, signature: Any) -> Any:
+    """Of processes that start together, one compiles and the rest read its cache."""
+    with global_compiler_lock, uncollected(), ExitStack() as turn:
+        with suppress(AttributeError, OSError, NotImplementedError):  # sharing is only a saving
+            lock = FileLock(f"{kernel._cache._cache_file._index_path}.lock")
+            turn.enter_context(lock.acquire(TURN_SECONDS))
+        return type(kernel).compile(kernel, signature)
 
 
 def _expire_with_imports(kernel: Any) -> None:

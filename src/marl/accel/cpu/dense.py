@@ -53,7 +53,7 @@ def spans_of(real: np.ndarray) -> np.ndarray:
     return spans[:count]
 
 
-@compiled()
+@compiled(inner=True)
 def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
     out, row = np.empty((n_rows, width), F32), 0
     for i in range(len(spans) + 1):

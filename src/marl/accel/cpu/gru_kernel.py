@@ -17,7 +17,7 @@ CHUNK_ROWS = 48  # products that need not wait for the last time take about so m
 RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
 
 
-@compiled(inline="always", **FAST)
+@compiled(inner=True, forceinline=True, **FAST)
 def tanh(x: F32) -> F32:
     """tanh(x) = 2t / (1 + t²), where t = tanh(x / 2) = p / q by Lambert's continued fraction.
 
@@ -32,7 +32,7 @@ def tanh(x: F32) -> F32:
     return F32(2) * p * q / (p * p + q * q)
 
 
-@compiled(inline="always", **FAST)
+@compiled(inner=True, forceinline=True, **FAST)
 def sigmoid(x: F32) -> F32:
     return F32(0.5) + F32(0.5) * tanh(F32(0.5) * x)
 
@@ -167,12 +167,12 @@ def backward(
     return d_x, d_states[:n_initial], d_w_ih, d_w_hh, d_biases
 
 
-@compiled(inline="always")
+@compiled(inner=True, forceinline=True)
 def _planes(tape: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, ...]:
     return tape[0][start:stop], tape[1][start:stop], tape[2][start:stop], tape[3][start:stop]
 
 
-@compiled()
+@compiled(inner=True)
 def _gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
     """``source[places]``, written into the first rows of ``room``."""
     for i in range(len(places)):
@@ -182,7 +182,7 @@ def _gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndar
     return room[: len(places)]
 
 
-@compiled()
+@compiled(inner=True)
 def _add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> None:
     for i in range(len(places)):
         place = places[i]
@@ -190,14 +190,14 @@ def _add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> None:
             target[place, j] += rows[i, j]
 
 
-@compiled(**FAST)
+@compiled(inner=True, **FAST)
 def _open(gate: np.ndarray, bias: np.ndarray) -> None:
     for i in range(len(gate)):
         for j in range(len(bias)):
             gate[i, j] = sigmoid(gate[i, j] + bias[j])
 
 
-@compiled(**FAST)
+@compiled(inner=True, **FAST)
 def _advance(*given: np.ndarray) -> None:
     """n holds the input's part at first."""
     r, z, n, recurrent, h, after = given
@@ -207,7 +207,7 @@ def _advance(*given: np.ndarray) -> None:
         after.flat[j] = n.flat[j] + z.flat[j] * (h.flat[j] - n.flat[j])
 
 
-@compiled(**FAST)
+@compiled(inner=True, **FAST)
 def _retreat(
     d: np.ndarray,
     h: np.ndarray,

@@ -114,28 +114,57 @@ _wide = _strips((ROWS, *(height for height in (4, 2, 1) if height < ROWS)), VECT
 _narrow, _quad, _single = (_strips((8, 4, 1), 1, lanes) for lanes in (LANES, 4, 1))
 
 
+@compiled(inner=True, no_cfunc_wrapper=False)
+def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int:
+    """Returns 0 if the shapes don't fit."""
+    m, n = c.shape
+    if a.shape != (m, len(b)) or b.shape[1] != n or start.shape not in ((m, n), (1, n)):
+        return 0
+    j = _wide(a, b, start, c, 0)
+    j = _narrow(a, b, start, c, j)
+    j = _quad(a, b, start, c, j)
+    _single(a, b, start, c, j)
+    return 1
+
+
+def _by_symbol(kernel: Any, arguments: tuple[Any, ...]) -> Any:
+    """A call of one copy of ``kernel``, for any layouts. numba would build another in each caller.
+
+    It is compiled now, since callers that come from the cache expect its symbol to be there.
+    """
+    symbol, signature = f"marl{kernel.__name__}", numba.intp(*arguments)
+    kernel.compile(signature)
+    result = kernel.overloads[arguments]
+    name = result.fndesc.llvm_cfunc_wrapper_name
+    binding.add_symbol(symbol, result.library.get_pointer_to_function(name))
+
+    def emit(context: Any, code: Any, _: Any, values: Any) -> Any:
+        kind = ir.FunctionType(context.get_value_type(numba.intp), [x.type for x in values])
+        return code.call(cgutils.get_or_insert_function(code.module, kind, symbol), values)
+
+    return intrinsic(lambda _, a, b, start, c: (signature, emit))
+
+
+_filled = _by_symbol(_fill, (numba.types.Array(numba.float32, 2, "A", readonly=True),) * 4)
+
+
 @compiled()
 def product(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> None:
     """``c = start + a @ b`` for ``[M, K]``, ``[K, N]``, ``[M or 1, N]`` and ``[M, N]``.
 
     ``a`` may have any strides, so a transpose is free; the others need contiguous rows.
     """
-    m, n = c.shape
-    if a.shape != (m, len(b)) or b.shape[1] != n or start.shape not in ((m, n), (1, n)):
+    if not _filled(a, b, start, c):
         raise ValueError("A layer's inputs are not as wide as its weights.")
-    j = _wide(a, b, start, c, 0)
-    j = _narrow(a, b, start, c, j)
-    j = _quad(a, b, start, c, j)
-    _single(a, b, start, c, j)
 
 
-@compiled(inline="always")
+@compiled(forceinline=True)
 def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     """``c += a @ b``."""
     product(a, b, c, c)
 
 
-@compiled()
+@compiled(inner=True)
 def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
     """Padded with zeros to rows of ``width``."""
     out = np.zeros((matrix.shape[1], width), np.float32)
@@ -146,7 +175,7 @@ def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
     return out
 
 
-@compiled()
+@compiled(inner=True)
 def add_rows(rows: np.ndarray, total: np.ndarray) -> None:
     """``total += rows.sum(0)``, as a product with ones, whose sums stay in registers."""
     add_product(np.ones((1, len(rows)), np.float32), rows, total.reshape(1, -1))

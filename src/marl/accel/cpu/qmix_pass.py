@@ -74,7 +74,7 @@ def _mix(
     return total, hidden
 
 
-@compiled(inline="always", **FAST)
+@compiled(inner=True, forceinline=True, **FAST)
 def _sign(x: F32) -> F32:
     return F32(x > 0) - F32(x < 0)
 

@@ -68,8 +68,9 @@ def gru(
     b_hh: np.ndarray,  # [G, 3H]
 ) -> np.ndarray:
     """The next state, in lanes. ``marl.GRU`` has the equations."""
-    before = to_lanes(hidden, len(x), 0)
-    from_input, from_hidden = linear(x, False, w_ih, b_ih), linear(before, False, w_hh, b_hh)
+    no_ids, relu = np.int64(0), np.bool_(False)  # for a literal, numba compiles a callee again
+    before = to_lanes(hidden, len(x), no_ids)
+    from_input, from_hidden = linear(x, relu, w_ih, b_ih), linear(before, relu, w_hh, b_hh)
     after = np.empty_like(before)
     for g in range(len(x)):
         gi, gh = from_input[g].reshape(3, -1), from_hidden[g].reshape(3, -1)
