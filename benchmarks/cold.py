@@ -1,7 +1,7 @@
 """From the command to the end of its first updates, with nothing compiled, and then once more.
 
-    python benchmarks/cold.py               # here
-    python benchmarks/cold.py ../release    # and in another checkout, with a .venv of its own
+python benchmarks/cold.py               # here
+python benchmarks/cold.py ../release    # and in another checkout, with a .venv of its own
 """
 
 import os
