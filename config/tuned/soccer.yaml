@@ -15,7 +15,7 @@ vdn:
   buffer_steps: 600_000
   window: 16
   burn_in: 0
-  # With half of each batch, values are so hopeful that a team scores in either goal alike.
+  # Only the goals that it scores are replayed more, so a larger share makes values too hopeful.
   success_share: 0.15
   updates_per_step: 0.004
   gamma: 0.98

@@ -143,8 +143,9 @@ class Optimiser:
     def check(self) -> None:
         """Stop the run if a step since the last check met a number that is not finite."""
         noted, self._finite = self._finite, {}
-        for what in (what for what, is_finite in noted.items() if not is_finite):
-            raise DivergedError(f"Training diverged: {what} is not finite.")
+        for what, is_finite in noted.items():
+            if not is_finite:
+                raise DivergedError(f"Training diverged: {what} is not finite.")
 
     def _follow_settings(self) -> None:
         """Only their changes are written, so that a scheduler of torch's may have the rate."""
