@@ -4,7 +4,7 @@ Only rows that ``advance`` are computed, so padding and dead agents cost next to
 Shapes: B episodes, T rows, A agents, F inputs, H units, and G sets of weights (1 or A).
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,7 +12,7 @@ from marl.accel.cpu.matmul import add_product, add_rows, product, transposed
 from marl.core.compiled import compiled
 
 F32 = np.float32
-FAST = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
+FAST: dict[str, Any] = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
 CHUNK_ROWS = 48  # products that need not wait for the last time take about so many rows at once
 RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
 

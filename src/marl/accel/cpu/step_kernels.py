@@ -4,6 +4,8 @@ Values lie as ``[G, features, lanes]``, with a lane for each agent that uses the
 So the few inputs are transposed and not the many weights, which are read where torch keeps them.
 """
 
+from typing import Any
+
 import numpy as np
 
 from marl.accel.cpu.gru_kernel import F32, FAST, sigmoid, tanh
@@ -68,7 +70,8 @@ def gru(
     b_hh: np.ndarray,  # [G, 3H]
 ) -> np.ndarray:
     """The next state, in lanes. ``marl.GRU`` has the equations."""
-    no_ids, relu = np.int64(0), np.bool_(False)  # for a literal, numba compiles a callee again
+    no_ids: Any = np.int64(0)  # for a literal, numba compiles a callee again
+    relu: Any = np.bool_(False)
     before = to_lanes(hidden, len(x), no_ids)
     from_input, from_hidden = linear(x, relu, w_ih, b_ih), linear(before, relu, w_hh, b_hh)
     after = np.empty_like(before)
