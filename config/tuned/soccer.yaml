@@ -11,7 +11,7 @@ vdn:
   exploration_hold: 3
   epsilon_finish: 0.1
   epsilon_anneal_time: 2_000_000
-  buffer_size: null
+  buffer_size: 600_000  # so that only the steps limit it
   buffer_steps: 600_000
   window: 16
   burn_in: 0

@@ -24,6 +24,7 @@ from marl.learners.optimiser import Optimiser
 from marl.ops.distributions import ActionDistribution
 
 LOSSES = ("loss", "policy_loss", "critic_loss")  # each takes a batch first, and returns a Loss
+_TRACERS_OWN = ("__init__", "__setstate__")  # torch patches these as it first traces
 _DYNAMO = {"recompile_limit": 64, "skip_nnmodule_hook_guards": False}
 
 
@@ -60,7 +61,8 @@ class EvenSteps(Replacement):
         self._methods = self._present_methods()
 
     def _present_methods(self) -> list[FunctionType]:
-        return [x for kind in self._classes for x in vars(kind).values() if type(x) is FunctionType]
+        named = (item for kind in self._classes for item in vars(kind).items())
+        return [x for name, x in named if type(x) is FunctionType and name not in _TRACERS_OWN]
 
     def __call__(self, batch: EpisodeBatch, clock: Clock) -> UpdateResult:
         # torch notices a hook or a patched function, but not a method patched on its class.
