@@ -26,8 +26,8 @@ class JointActions:
                 "Policy-gradient methods such as mappo keep the branches apart."
             )
         self._choices = np.indices(actions.branches).reshape(-1, self.n).T  # [n, branches]
-        self._mask_columns = (self._choices + [0, *accumulate(actions.branches)][:-1]).tolist()
-        self._strides = (self.n // np.cumprod(actions.branches)).tolist()
+        self._mask_columns = self._choices + [0, *accumulate(actions.branches)][:-1]
+        self._strides = self.n // np.cumprod(actions.branches)
 
     def split(self, joint: np.ndarray) -> np.ndarray:
         """``[...]`` to ``[..., branches]``."""
@@ -37,13 +37,13 @@ class JointActions:
         """``[..., branches]`` to ``[...]``."""
         if self._flat:
             return actions[..., 0]
-        return (actions * torch.tensor(self._strides, device=actions.device)).sum(-1)
+        return (actions * torch.from_numpy(self._strides).to(actions.device)).sum(-1)
 
     def available(self, avail_actions: Tensor) -> Tensor:
         """``[..., choices]`` to ``[..., n]``: allowed where every branch allows its part."""
         if self._flat:
             return avail_actions
-        columns = torch.tensor(self._mask_columns, device=avail_actions.device)
+        columns = torch.from_numpy(self._mask_columns).to(avail_actions.device)
         # A branch that allows nothing must not void what the others forbid.
         branches = [mask | ~mask.any(-1, True) for mask in avail_actions.split(self._branches, -1)]
         return torch.cat(branches, -1)[..., columns].all(-1)
