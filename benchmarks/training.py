@@ -114,7 +114,8 @@ class Meter:
         self._warm_at: float | None = None
         self._updates = 0
         runner: Any = parts.runner
-        self._time(runner._train_env, "step")
+        if hasattr(runner, "_train_env"):  # under actors, "acting" is the wait for them
+            self._time(runner._train_env, "step")
         self._time(runner, "collect", before=self._tick)
         self._time(parts.learner, "learn")
 

@@ -16,7 +16,7 @@ from torch.nn.utils import parametrizations, prune
 
 import marl
 from marl.accel import attach, fingerprints
-from marl.accel.cpu import second_core
+from marl.accel.cpu import spare_cores
 from marl.accel.witness import Restated
 from marl.controllers.base import Situation
 from marl.learners import returns
@@ -75,7 +75,7 @@ def functions_called(words):
 
     with parts_of(f"{SMALL} {words}") as parts:
         parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())  # or numba is traced
-        second_core.allow(False)  # the profiler sees only this thread
+        spare_cores.allow(False)  # the profiler sees only this thread
         sys.setprofile(note)
         try:
             parts.learner.learn(next_batch(parts, marl.Clock()), marl.Clock())

@@ -92,7 +92,7 @@ def test_rows_whose_gradient_is_zero_are_passed_over_safely(n_episodes):
 
 @pytest.mark.parametrize("copies", [1, 3])
 def test_a_batch_in_two_halves_gives_the_same_values_and_gradients(copies, monkeypatch):
-    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", 1)
+    monkeypatch.setattr("marl.accel.cpu.shares.WORTH_SPLITTING", 1)
     test_values_and_gradients(gru, copies, 11, 29, "cpu")
 
 

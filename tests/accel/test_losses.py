@@ -52,7 +52,7 @@ def outcome(learner, batch, n_updates=3):
 @pytest.mark.parametrize("worth_splitting", [1, 10**12], ids=["halves", "whole"])
 @pytest.mark.parametrize("words", COMPILED)
 def test_metrics_priorities_and_gradients(words, worth_splitting, monkeypatch):
-    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", worth_splitting)
+    monkeypatch.setattr("marl.accel.cpu.shares.WORTH_SPLITTING", worth_splitting)
     with parts_of(f"{SMALL} config={words} lr=0.01") as parts:
         batch, learner = next_batch(parts, Clock()), parts.learner
     if batch.weights is not None:

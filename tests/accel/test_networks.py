@@ -18,7 +18,7 @@ FILLED = (torch.arange(40) < torch.tensor([[40], [40], [1], [17], [33]]))[..., N
 @pytest.fixture(params=[1, 10**12], ids=["halves", "whole"], autouse=True)
 def splitting(request, monkeypatch):
     torch.manual_seed(0)
-    monkeypatch.setattr("marl.accel.cpu.passes.WORTH_SPLITTING", request.param)
+    monkeypatch.setattr("marl.accel.cpu.shares.WORTH_SPLITTING", request.param)
 
 
 def assert_same_in_float64(module, compute, inputs):

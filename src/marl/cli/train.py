@@ -19,6 +19,7 @@ from marl.compat.pymarl_models import saved_config
 from marl.config import Config, resolve, scene_defaults
 from marl.config.pymarl import split_flags
 from marl.config.sources import from_assignments
+from marl.core.backend import compile_ahead
 from marl.core.errors import ConfigError, MarlError, nearest
 from marl.core.garbage import uncollected
 from marl.experiment.record import Recording
@@ -69,6 +70,8 @@ def main(argv: list[str]) -> int:
 
         return train_seeds(given, command, options)
     with uncollected():  # this imports torch
+        if command == "train" and not {"backend", "evaluate"} & given.keys():
+            compile_ahead()  # a guess, as knowing would take that import's time
         config = resolve(words, saved_config)
     if command == "print_config":
         print(*config.notices, sep="\n", end="\n" * bool(config.notices))

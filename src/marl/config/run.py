@@ -148,7 +148,7 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
     precision: Precision = setting(doc="Of the products in the losses, with `backend=compile`.")
     use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
     n_threads: int = setting(
-        doc="CPU threads for torch. At 1, which suits small networks, updates use a second core.",
+        doc="CPU threads for torch. At 1, which suits small networks, updates use the spare cores.",
         at_least=1,
         at_most=1024,
     )

@@ -27,8 +27,18 @@ def accelerate(
     """Let kernels stand in for methods of a learner or a network, and of the networks in it."""
     if backend == "torch":
         return Backend([], {})
-    if not Path(__file__).parents[1].joinpath("accel", "attach.py").is_file():
+    if not _is_there():
         return Backend([], {"Everything": "marl.accel is missing"})
     if backend == "compile" and hasattr(part, "learn"):  # acting keeps its kernels
         return importlib.import_module("marl.accel.recorded").attach(part, precision)
     return importlib.import_module("marl.accel.attach").attach(part)
+
+
+def compile_ahead() -> None:
+    """Say that updates on the CPU are coming, so that a first run need not wait for all kernels."""
+    if _is_there():
+        importlib.import_module("marl.accel.cpu.ahead").start()
+
+
+def _is_there() -> bool:
+    return Path(__file__).parents[1].joinpath("accel", "attach.py").is_file()

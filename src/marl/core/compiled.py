@@ -36,6 +36,13 @@ def compiled(inner: bool = False, **options: Any) -> Callable[[F], F]:
     return decorate
 
 
+def cache_folder(function: Callable[..., Any]) -> str | None:
+    """Where the kernels of that function's folder are cached, if anywhere."""
+    with suppress(RuntimeError, AttributeError):  # nowhere is writable; or compiling is off
+        return str(numba.njit(cache=True)(function).stats.cache_path)
+    return None
+
+
 def _compile_in_turn(kernel: Any, signature: Any) -> Any:
     """Of processes that start together, one compiles and the rest read its cache."""
     with global_compiler_lock, uncollected(), ExitStack() as turn:

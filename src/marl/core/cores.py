@@ -18,6 +18,12 @@ def given_cores() -> int:
     return max(min([*limits, *map(int, cpu_quotas())]), 1)
 
 
+def asked_threads() -> int:
+    """``OMP_NUM_THREADS``, the common way to ask a program to leave cores alone; or no limit."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")
+    return max(int(asked), 1) if asked.isdecimal() else sys.maxsize
+
+
 def cpu_quotas(membership: Path = MEMBERSHIP, root: Path = ROOT) -> Iterator[float]:
     """In cores."""
     for version, folder in control_groups("cpu", membership, root):

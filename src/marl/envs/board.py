@@ -52,7 +52,8 @@ class Board:
     # What a copy does.
 
     def actions(self, slot: int) -> Actions:
-        return Actions(*(self._arrays[name][slot].copy() for name in Actions._fields))
+        arrays = self._arrays
+        return Actions(arrays["discrete"][slot].copy(), arrays["continuous"][slot].copy())
 
     def show(self, slot: int, observation: Observation) -> None:
         if not isinstance(observation, Observation):

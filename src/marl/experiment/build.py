@@ -14,7 +14,7 @@ from marl.config import RunSettings, presets
 from marl.config.reader import Reader
 from marl.config.run import LearnerChoice
 from marl.config.sources import Entry, merge
-from marl.core.backend import Backend, accelerate
+from marl.core.backend import Backend, accelerate, compile_ahead
 from marl.core.errors import ConfigError
 from marl.core.memory import Need
 from marl.core.schedules import Schedule
@@ -45,6 +45,13 @@ def choose_device(settings: RunSettings) -> torch.device:
     return torch.device("cuda" if settings.use_cuda and torch.cuda.is_available() else "cpu")
 
 
+def use_cores(settings: RunSettings) -> None:
+    torch.set_num_threads(settings.n_threads)
+    is_on_cpu = choose_device(settings).type == "cpu"
+    if is_on_cpu and settings.backend == "auto" and not settings.evaluate:
+        compile_ahead()
+
+
 @contextmanager
 def build(
     settings: RunSettings,
@@ -57,7 +64,7 @@ def build(
 
     ``complete`` may change the controller's and the learner's settings once those are running.
     """
-    torch.set_num_threads(settings.n_threads)
+    use_cores(settings)
     meter = SimulationMeter()
     context = runner_context(settings, checkpoint, log_dir, (*spectators, meter))
     with closing(settings.runner.build(context)) as runner:

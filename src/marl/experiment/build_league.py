@@ -6,8 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
-import torch
-
 from marl.checkpoints.checkpoint import Checkpoint, find_step
 from marl.checkpoints.policy import players_of
 from marl.config import Config, per_agent
@@ -21,7 +19,13 @@ from marl.core.specs import EnvSpec
 from marl.core.survey import Survey
 from marl.core.teams import Team
 from marl.experiment import room
-from marl.experiment.build import build_feed, build_learner, require_support, runner_context
+from marl.experiment.build import (
+    build_feed,
+    build_learner,
+    require_support,
+    runner_context,
+    use_cores,
+)
 from marl.experiment.fitting import Fitting
 from marl.experiment.league import League
 from marl.experiment.training import Trainee
@@ -70,7 +74,7 @@ def build_league(
         )
     for name in named:  # a mistake must not wait for the game to start
         _resolve(run, name, settings.t_max, checkpoint)
-    torch.set_num_threads(settings.n_threads)
+    use_cores(settings)
     context = runner_context(settings, checkpoint, log_dir)
     with closing(LeagueRunner(settings.runner.settings, context, named)) as runner:
         teams = _teams_by_behaviour(run, runner, say)

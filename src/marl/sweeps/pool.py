@@ -1,10 +1,10 @@
 """Where trials run: the interface, and this machine."""
 
-import os
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from marl.core.cores import asked_threads
 from marl.processes.spawning import pickled
 from marl.sweeps import process
 from marl.sweeps.nursery import Nursery
@@ -50,9 +50,9 @@ class LocalPool(Pool):
             first, load = trial.index % len(self._gpus), Counter(self._gpu_of.values())
             gpu = min(self._gpus[first:] + self._gpus[:first], key=lambda name: load[name])
             variables["CUDA_VISIBLE_DEVICES"] = self._gpu_of[trial] = gpu
-        has_two = launch.n_threads == cores == 1 and self._cores >= 2 * at_once
-        if has_two and os.environ.get("OMP_NUM_THREADS") != "1":
-            variables["OMP_NUM_THREADS"] = "2"  # updates then use a second core, as in a lone run
+        each = self._cores // at_once
+        if launch.n_threads == cores == 1 < each:  # updates use the spare ones, as in a lone run
+            variables["OMP_NUM_THREADS"] = str(min(each, asked_threads()))
         nursery = self._nursery_for(launch)
         self._running[trial] = nursery, nursery.start(launch.folder, variables)
 

@@ -9,6 +9,7 @@ _MODULES = (
     "marl.experiment.calls",
     "marl.experiment.run",
     "marl.accel.attach",
+    "torch._dynamo",  # torch's optimisers import it
     "tensorboard.compat.proto.event_pb2",
     "tensorboard.summary.writer.record_writer",
 )

@@ -1,5 +1,6 @@
 """Plans for acting, without torch."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,7 +8,9 @@ import torch
 from torch import Tensor
 
 from marl.accel.cpu import layers, step_kernels
-from marl.accel.cpu.passes import array, require_cpu, require_shape
+from marl.accel.cpu.passes import require_shape
+from marl.accel.cpu.shares import on_each, shares_of
+from marl.accel.cpu.tensors import array, require_cpu
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.controllers.base import Memory, Situation
@@ -39,6 +42,8 @@ def step(witness: Witness, mac: NetworkController) -> Kernel:
     except DeclinedError:
         only_joins = False
     views: dict[tuple[int, ...], list[list[np.ndarray]]] = {}
+    is_recurrent = len(by_layer[1]) == 4
+    n_weights = sum(own[0].size for layer in by_layer for own in _as_sets(layer))  # of one agent
 
     def one_step(view: View, memory: Memory) -> Any:
         if torch.is_grad_enabled():
@@ -54,7 +59,19 @@ def step(witness: Witness, mac: NetworkController) -> Kernel:
             }
             parts = [encoder(fields).numpy()[:, 0]]
         x = np.concatenate([*parts, memory["last_action"].numpy()], -1, dtype=np.float32)
-        return _forward(views[places], _plain(x), mac.n_ids, memory["hidden"], view["acts"])
+        hidden, forward = (
+            memory["hidden"],
+            partial(step_kernels.agent_step, views[places], mac.n_ids),
+        )
+        given = _plain(x), hidden.numpy(), view["acts"]
+        require_shape("the agents' masks", view["acts"], x.shape[:2])
+        if len(cuts := shares_of((len(x), 1, x.shape[1]), n_weights)) == 1:
+            outputs, features = forward(*given)
+        else:
+            shares = [tuple(own[cut] for own in given) for cut in cuts]
+            outputs, features = map(np.concatenate, zip(*on_each(forward, shares), strict=True))
+        hidden = torch.from_numpy(features[:, 0]) if is_recurrent else hidden
+        return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), hidden)
 
     return one_step
 
@@ -62,29 +79,6 @@ def step(witness: Witness, mac: NetworkController) -> Kernel:
 def _as_sets(layer: list[Tensor]) -> list[np.ndarray]:
     arrays = [weight.detach().numpy() for weight in layer]
     return arrays if arrays[0].ndim == 3 else [own[None] for own in arrays]
-
-
-def _forward(
-    weights: list[list[np.ndarray]], x: np.ndarray, n_ids: int, hidden: Tensor, acts: np.ndarray
-) -> AgentOutput:
-    """``x`` ``[R, A, F]``, without the ids; ``hidden`` ``[R, A, H]``; ``acts`` ``[R, A]``."""
-    first, second, *head, last = weights
-    n_sets, is_recurrent = len(first[0]), len(second) == 4
-    n_agents = n_ids or (n_sets if n_sets > 1 else x.shape[1])
-    require_shape("the agents' inputs", x, (len(x), n_agents, x.shape[2]))
-    require_shape("the agents' masks", acts, x.shape[:2])
-    lanes = step_kernels.linear(step_kernels.to_lanes(x, n_sets, n_ids), True, *first)
-    if is_recurrent:
-        require_shape("the agents' memory", hidden, (*acts.shape, second[1].shape[2]))
-        lanes = step_kernels.gru(lanes, _plain(hidden.numpy()), _plain(acts), *second)
-    else:
-        lanes = step_kernels.linear(lanes, True, *second)
-    features = step_kernels.from_lanes(lanes, *acts.shape)
-    for layer in head:
-        lanes = step_kernels.linear(lanes, True, *layer)
-    outputs = step_kernels.from_lanes(step_kernels.linear(lanes, False, *last), *acts.shape)
-    memory = torch.from_numpy(features[:, 0]) if is_recurrent else hidden
-    return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), memory)
 
 
 def softmax_bounds(witness: Witness, mac: PolicyController) -> np.ndarray:

@@ -11,18 +11,12 @@ from torch import Tensor
 from marl.accel.cpu import descent, layers
 from marl.accel.cpu.acting import softmax_bounds
 from marl.accel.cpu.agent_passes import agent_forward
-from marl.accel.cpu.passes import (
-    array,
-    constants,
-    halves,
-    on_each,
-    require_cpu,
-    require_shape,
-    summed,
-    with_gradients,
-)
+from marl.accel.cpu.autograd import with_gradients
+from marl.accel.cpu.passes import require_shape
 from marl.accel.cpu.policy_gradient import policy_gradient
-from marl.accel.cpu.second_core import both
+from marl.accel.cpu.shares import on_each, shares_of, size_of, summed
+from marl.accel.cpu.spare_cores import together
+from marl.accel.cpu.tensors import array, constants, require_cpu
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.core.batch import EpisodeBatch
@@ -50,24 +44,33 @@ class Rollout(NamedTuple):
     """One network's loss on a batch. Its inputs serve every epoch, as no encoder has weights."""
 
     weights: list[Tensor]
-    inputs: list[np.ndarray]
+    inputs: list[np.ndarray]  # x, alive, h0 and acts
     head: Head
     fields: list[np.ndarray]  # the last is the mask
     names: tuple[str, ...]  # of the head's means, the loss first
 
     def means(self, episodes: Tensor | None) -> tuple[np.ndarray, list[Tensor]]:
         """And the weights' gradients."""
-        arrays, chosen = [*map(array, self.weights)], None if episodes is None else episodes.numpy()
-        mask = self.fields[-1] if chosen is None else self.fields[-1][chosen]
-        count, shape = max(int(mask.sum()), 1), (len(mask), *self.inputs[0].shape[1:])
+        arrays, (x, alive, h0, acts) = [*map(array, self.weights)], self.inputs
+        chosen = np.arange(len(x)) if episodes is None else episodes.numpy()
+        counted = self.fields[-1][chosen]
+        count = max(int(counted.sum()), 1)
+        unread = counted.any(-1)[:, ::-1].argmax(1)  # the steps after each one's last that counts
 
-        def gradient(share: Any) -> tuple[np.ndarray, Sequence[np.ndarray]]:
-            network, outputs = agent_forward(arrays, True, *(x[share] for x in self.inputs))
-            means, d_outputs = self.head(count, outputs, *(x[share] for x in self.fields))
+        def gradient(share: np.ndarray) -> tuple[np.ndarray, Sequence[np.ndarray]]:
+            own, stop = chosen[share], -unread[share].min() or None
+
+            def cut(by_row: np.ndarray) -> np.ndarray:
+                return np.ascontiguousarray(by_row[own, :stop])
+
+            network, outputs = agent_forward(arrays, True, cut(x), cut(alive), h0[own], cut(acts))
+            means, d_outputs = self.head(count, outputs, *map(cut, self.fields))
             return means, network.backward(d_outputs, None)[1]
 
-        shares = [(h if chosen is None else chosen[h],) for h in halves(shape, self.weights)]
-        means, gradients = zip(*on_each(gradient, shares), strict=True)
+        parts = shares_of((len(chosen), *x.shape[1:]), size_of(arrays))
+        # Among episodes of like length there is little padding. But two shares must be equal work.
+        order = unread.argsort(kind="stable") if len(parts) > 2 else np.arange(len(chosen))
+        means, gradients = zip(*on_each(gradient, [(order[part],) for part in parts]), strict=True)
         return np.sum(means, 0), summed(gradients)
 
     def loss(self) -> Loss:
@@ -142,7 +145,7 @@ def critic_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:
 
 
 def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
-    """The critic and the policy at once, on two cores, and without autograd."""
+    """The critic and the policy at once, and without autograd."""
     witness.methods(learner, UPDATE)
     witness.code(MINIBATCH)
     of_policy, read_policy = _policy(witness, learner)
@@ -170,7 +173,7 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
             rollout, optimiser = read_policy(batch, finished), learner.optimiser
             return rollout.improve(optimiser, for_policy, "grad_norm", settings.target_kl) | own
 
-        one, other = both(critic, policy)
+        one, other = together(critic, policy)
         return UpdateResult(metrics | one | other)
 
     return at_once

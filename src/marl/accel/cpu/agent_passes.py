@@ -56,7 +56,7 @@ class AgentPass(Pass):
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         (x, alive, h0, acts), weights = inputs, self.weights
         require_shape("the agents' masks", alive, x.shape[:-1])
-        spans = spans_of(alive.any(-1).repeat(alive.shape[-1]))
+        spans = spans_of(alive.reshape(-1, alive.shape[-1]))
         is_recurrent = weights[3].ndim == 2  # a GRU's second matrix, or a layer's bias
         self.gru = GRUPass([w[None] for w in weights[2:6]], self.wanted) if is_recurrent else None
         self.body = Layers(weights[: 2 if self.gru else 4], spans, relu_last=True)

@@ -42,10 +42,16 @@ class Layers:
 
 @compiled()
 def spans_of(real: np.ndarray) -> np.ndarray:
-    """``[N]`` bool to ``[spans, 2]``: the first row of each, and the row after its last."""
-    spans, count = np.empty((len(real), 2), np.int64), 0
-    for row in range(len(real)):
-        if real[row]:
+    """``[spans, 2]``: the first row of each, and the row after its last.
+
+    ``real`` is ``[groups, rows]`` bool. A group is padding only if all of its rows are.
+    """
+    spans, count, width = np.empty((real.size, 2), np.int64), 0, real.shape[1]
+    for group in range(len(real)):
+        is_real = False
+        for member in range(width):
+            is_real |= real[group, member]
+        for row in range(group * width, (group + is_real) * width):
             if not count or spans[count - 1, 1] < row or row - spans[count - 1, 0] == SPAN_ROWS:
                 spans[count, 0] = row
                 count += 1

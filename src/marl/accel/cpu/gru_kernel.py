@@ -13,7 +13,7 @@ from marl.core.compiled import compiled
 
 F32 = np.float32
 FAST: dict[str, Any] = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
-CHUNK_ROWS = 48  # products that need not wait for the last time take about so many rows at once
+CHUNK_ROWS = 96  # products that need not wait for the last time take up to so many rows at once
 RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
 
 
@@ -47,7 +47,6 @@ class Order(NamedTuple):
     before: np.ndarray  # [N]: the state that it advances from
     after: np.ndarray  # [B T A]: for every row, the state after it
     bounds: np.ndarray  # [G, T + 1]: where the rows of each time start
-    stride: int  # times in a chunk
 
 
 @compiled()
@@ -68,8 +67,7 @@ def order_of(advance: np.ndarray, n_sets: int) -> Order:
                         count += 1
                     after[place] = latest[agent]
         bounds[g, n_times] = count
-    stride = max(CHUNK_ROWS // max(n_episodes * width, 1), 1)
-    return Order(places[:count], before[:count], after, bounds, stride)
+    return Order(places[:count], before[:count], after, bounds)
 
 
 @compiled(**FAST)
@@ -91,13 +89,17 @@ def forward(
     states = np.empty((len(h0) + n_rows, size), F32)
     tape = np.empty((4, n_rows if keep else most, size), F32)
     inputs, before = np.empty((most, x.shape[1]), F32), np.empty((most, size), F32)
-    _gather(h0, np.arange(len(h0)), states)
+    for j in range(h0.size):
+        states.flat[j] = h0.flat[j]
     for g in range(len(w_ih)):
         bounds = order.bounds[g]
         from_input = [transposed(w_ih[g, k], size) for k in range(3)]
         from_hidden = [transposed(w_hh[g, k], size) for k in range(3)]
-        for first in range(0, len(bounds) - 1, order.stride):
-            last = min(first + order.stride, len(bounds) - 1)
+        last = 0
+        while last < len(bounds) - 1:
+            first = last
+            while last < len(bounds) - 1 and bounds[last + 1] - bounds[first] <= most:
+                last += 1
             start, stop = bounds[first], bounds[last]
             shift = 0 if keep else start
             rows = _gather(x, order.places[start:stop], inputs)
@@ -128,19 +130,24 @@ def backward(
     """The gradients of x, h0, W_ih and W_hh, and of each plane's bias ``[G, 4, H]``."""
     n_initial, size = len(states) - len(order.places), states.shape[1]
     most = max(CHUNK_ROWS, n_initial)
-    d_x, d_states = np.zeros_like(x), np.zeros_like(states)
-    d_w_ih, d_w_hh = np.zeros_like(w_ih), np.zeros_like(w_hh)
+    d_x, d_states = np.zeros(x.shape, F32), np.zeros(states.shape, F32)
+    d_w_ih, d_w_hh = np.zeros(w_ih.shape, F32), np.zeros(w_hh.shape, F32)
     d_biases = np.zeros((len(w_ih), 4, size), F32)
     inputs, before = np.empty((most, x.shape[1]), F32), np.empty((most, size), F32)
     d_tape, d_before = np.empty((4, most, size), F32), np.empty((most, size), F32)
     _add_at(d_out, order.after, d_states)
     for g in range(len(w_ih)):
         bounds = order.bounds[g]
-        for last in range(len(bounds) - 1, 0, -order.stride):
-            first = max(last - order.stride, 0)
+        first = len(bounds) - 1
+        while first and _is_zero(
+            d_states[n_initial + bounds[first - 1] : n_initial + bounds[first]]
+        ):
+            first -= 1  # as at the last row, which only targets read
+        while first:
+            last = first
+            while first and bounds[last] - bounds[first - 1] <= most:
+                first -= 1
             shift, end = bounds[first], bounds[last]
-            if not d_states[n_initial + shift : n_initial + end].any():
-                continue  # as at the last row, which only targets read
             h = _gather(states, order.before[shift:end], before)
             for t in range(last - 1, first - 1, -1):
                 start, stop = bounds[t], bounds[t + 1]
@@ -170,6 +177,14 @@ def backward(
 @compiled(inner=True, forceinline=True)
 def _planes(tape: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, ...]:
     return tape[0][start:stop], tape[1][start:stop], tape[2][start:stop], tape[3][start:stop]
+
+
+@compiled(inner=True)
+def _is_zero(rows: np.ndarray) -> bool:
+    count = 0
+    for j in range(rows.size):
+        count += rows.flat[j] != 0
+    return not count
 
 
 @compiled(inner=True)

@@ -6,7 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.accel.cpu.passes import array, kernels_serve, require_shape
+from marl.accel.cpu.passes import require_shape
+from marl.accel.cpu.tensors import array, kernels_serve
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import Restated, Witness
 from marl.core.compiled import compiled

@@ -8,9 +8,10 @@ from torch import Tensor
 from marl.accel import cuda
 from marl.accel.cpu import layers, step_kernels
 from marl.accel.cpu.agent_passes import AgentPass, GRUPass, require_gru_shapes
-from marl.accel.cpu.passes import array, kernels_serve, require_cpu, run_pass
+from marl.accel.cpu.autograd import run_pass
 from marl.accel.cpu.patches import WIDTH, PatchPass
 from marl.accel.cpu.qmix_pass import QMixPass
+from marl.accel.cpu.tensors import array, kernels_serve, require_cpu
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.nets.agents import AgentContext, AgentOutput, RNNAgent

@@ -24,14 +24,16 @@ def policy_gradient(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The loss, entropy, KL and clipped share as sums over ``count``, and the gradient."""
     require_shape("the policy's logits", logits, available.shape)
-    return _kernel(logits, available, actions, log_probs, advantages, mask, count, bounds, clip, c)
+    fields = available, actions, log_probs, advantages, mask
+    sums, gradient = _kernel(logits, *fields, count, bounds, clip, c)
+    return (sums / count).astype(np.float32), gradient
 
 
 @compiled()
 def _kernel(*given: Any) -> tuple[np.ndarray, np.ndarray]:
     """With p a branch's softmax: ∂ log π(u) = onehot(u) - p, and ∂H = -p (log p + H)."""
     logits, available, actions, old_log_probs, advantages, mask, count, bounds, clip, c = given
-    sums, gradient = np.zeros(4), np.zeros_like(logits)
+    sums, gradient = np.zeros(4), np.zeros(logits.shape, np.float32)
     log_p, p, entropies = np.empty(bounds[-1]), np.empty(bounds[-1]), np.empty(len(bounds) - 1)
     for b, t, a in np.ndindex(mask.shape):
         if not mask[b, t, a]:
@@ -68,4 +70,4 @@ def _kernel(*given: Any) -> tuple[np.ndarray, np.ndarray]:
                     taken = u == bounds[i] + actions[b, t, a, i]
                     rise = slope * (taken - p[u]) - c * p[u] * (log_p[u] + entropies[i])
                     gradient[b, t, a, u] = -rise / count
-    return (sums / count).astype(np.float32), gradient
+    return sums, gradient

@@ -74,7 +74,7 @@ def q_gradient(method: Method, rows: Rows) -> tuple[np.ndarray, list[np.ndarray]
         (d_utilities, *_), d_mixer = mixer.backward(d_total)
         assert d_utilities is not None
         d_q = d_utilities
-    _, d_agent = agent.backward(_unchoose(d_q, taken, rows), None)
+    _, d_agent = agent.backward(_unchoose(d_q * rows.alive, taken, values.shape[-1]), None)
     return sums, [*d_agent, *d_mixer]
 
 
@@ -99,11 +99,9 @@ def _choose(
     return taken, q, v
 
 
-@compiled()
-def _unchoose(d_q: np.ndarray, taken: np.ndarray, rows: Rows) -> np.ndarray:
-    d_values = np.zeros(rows.available.shape, F32)
-    for b, t, a in np.ndindex(taken.shape):
-        d_values[b, t, a, taken[b, t, a]] = d_q[b, t, a] * rows.alive[b, t, a]
+def _unchoose(d_q: np.ndarray, taken: np.ndarray, n_actions: int) -> np.ndarray:
+    d_values = np.zeros((*taken.shape, n_actions), F32)
+    d_values.put(np.arange(0, d_values.size, n_actions) + taken.ravel(), d_q)
     return d_values
 
 

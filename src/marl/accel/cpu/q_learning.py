@@ -1,6 +1,6 @@
 """Plans for ``QLearner``: its loss with the gradient, and the whole update.
 
-Each half of the batch goes forward and back on a core of its own, and meets the other only once.
+Each share of the batch goes forward and back by itself, and meets the others only once.
 """
 
 from collections.abc import Callable
@@ -11,19 +11,12 @@ import torch
 from torch import Tensor, nn
 
 from marl.accel.cpu import descent, layers
-from marl.accel.cpu.passes import (
-    Pass,
-    array,
-    constants,
-    halves,
-    on_each,
-    require_cpu,
-    require_shape,
-    summed,
-    with_gradients,
-)
+from marl.accel.cpu.autograd import with_gradients
+from marl.accel.cpu.passes import Pass, require_shape
 from marl.accel.cpu.q_gradient import Method, Rows, SumPass, Weights, q_gradient
 from marl.accel.cpu.qmix_pass import QMixPass
+from marl.accel.cpu.shares import on_each, shares_of, size_of, summed
+from marl.accel.cpu.tensors import Views, constants, require_cpu
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.core.batch import EpisodeBatch
@@ -76,7 +69,7 @@ def _gradient(witness: Witness, learner: QLearner) -> tuple[list[Tensor], Gradie
     witness.methods(returns := witness.attribute(learner, "returns"), RETURNS)
     witness.code(STEPS)
     settings = witness.attribute(learner, "settings")
-    # Standardised returns need the moments of both halves before either's error.
+    # Standardised returns need the moments of all shares before any error.
     if witness.attribute(returns, "return_moments") or settings.returns.huber_delta:
         raise DeclinedError("none is written for standardise_returns or huber_delta")
     agent, target_agent = (
@@ -89,24 +82,24 @@ def _gradient(witness: Witness, learner: QLearner) -> tuple[list[Tensor], Gradie
     if mixing is not target_mixing:
         raise DeclinedError("the target mixer is of another kind")
     weights = require_cpu(witness, agent + mixer)
+    views = (Views(agent), Views(mixer)), (Views(target_agent), Views(target_mixer))
 
     def gradient(batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, list[Tensor]]:
         if mask.shape != (batch.step_mask if mixing else batch.decision_mask).shape:
             raise DeclinedError("none is written for a mask of that shape")
-        counts = mask.sum((1, 2)).numpy()
+        counts = np.count_nonzero(mask.numpy(), (1, 2))
         count = max(counts.sum(), 1)
         rows = _rows(learner, batch, mask, count)
-        online, target = (
-            Weights([*map(array, one)], [*map(array, other)])
-            for one, other in ((agent, mixer), (target_agent, target_mixer))
-        )
+        online, target = (Weights(one.now(), other.now()) for one, other in views)
         method = Method(online, target, mixing, settings.double_q, float(settings.td_lambda))
-        shares = [(method, Rows(*(x[h] for x in rows))) for h in halves(rows.x.shape, weights)]
+        parts = shares_of(rows.x.shape, size_of(online.agent + online.mixer))
+        shares = [(method, Rows(*[x[part] for x in rows])) for part in parts]
         by_share, gradients = zip(*on_each(q_gradient, shares), strict=True)
         sums = np.concatenate(by_share)
-        value, *means = torch.from_numpy(sums.sum(0) / (1, count, count, count)).float().unbind()
+        totals = (sums.sum(0) / (1, count, count, count)).astype(np.float32)
+        value, *means = [torch.from_numpy(totals[i, ...]) for i in range(4)]
         metrics = dict(zip(("td_error_abs", "q_taken_mean", "target_mean"), means, strict=True))
-        priorities = torch.from_numpy(sums[:, 1] / np.maximum(counts, 1)).float()
+        priorities = torch.from_numpy((sums[:, 1] / np.maximum(counts, 1)).astype(np.float32))
         return TDLoss(value, priorities, metrics), summed(gradients)
 
     return weights, gradient
@@ -141,5 +134,5 @@ def _rows(learner: QLearner, batch: EpisodeBatch, mask: Tensor, count: int) -> R
         learner.returns.discounts(batch),
         mask,
     )
-    importance = torch.ones(len(batch)) if batch.weights is None else batch.weights
-    return Rows._make(constants([*fields, importance.double() / count]))
+    importance = np.ones(len(batch)) if batch.weights is None else constants([batch.weights])[0]
+    return Rows._make([*constants(fields), importance.astype(float) / count])

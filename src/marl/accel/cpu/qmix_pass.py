@@ -23,7 +23,7 @@ class QMixPass(Pass):
         utilities, state, real = inputs
         require_shape("the batch's 'filled'", real, (*state.shape[:2], 1))
         self.real, w, depth = real.reshape(-1), self.weights, (len(self.weights) - 6) // 2
-        spans, self.shape = spans_of(self.real), utilities.shape
+        spans, self.shape = spans_of(real.reshape(-1, 1)), utilities.shape
         nets = w[:depth], w[depth:-6], w[-6:-4], w[-4:]
         self.nets = [Layers(weights, spans, relu_last=False) for weights in nets]
         w1, w2, b1, v = (net.forward(state.reshape(len(self.real), -1)) for net in self.nets)
@@ -89,12 +89,8 @@ def _unmix(
     hidden: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The gradients of q, W1, w2 and b1. All but the first are unset in the padding."""
-    d_q, d_w1, d_w2, d_b1 = (
-        np.zeros_like(q),
-        np.empty_like(w1),
-        np.empty_like(w2),
-        np.empty_like(w2),
-    )
+    d_q, d_w1 = np.zeros(q.shape, F32), np.empty(w1.shape, F32)
+    d_w2, d_b1 = np.empty(w2.shape, F32), np.empty(w2.shape, F32)
     for row in range(len(q)):
         if not real[row]:
             continue

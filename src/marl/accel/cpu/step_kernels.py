@@ -10,7 +10,31 @@ import numpy as np
 
 from marl.accel.cpu.gru_kernel import F32, FAST, sigmoid, tanh
 from marl.accel.cpu.matmul import add_product
+from marl.accel.cpu.passes import require_shape
 from marl.core.compiled import compiled
+
+
+def agent_step(
+    weights: list[list[np.ndarray]], n_ids: int, x: np.ndarray, hidden: np.ndarray, acts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The outputs and the features.
+
+    ``x`` is ``[R, A, F]``, without the ids; ``hidden`` ``[R, A, H]``; ``acts`` ``[R, A]``.
+    """
+    first, second, *head, last = weights
+    n_sets, is_recurrent = len(first[0]), len(second) == 4
+    n_agents = n_ids or (n_sets if n_sets > 1 else x.shape[1])
+    require_shape("the agents' inputs", x, (len(x), n_agents, x.shape[2]))
+    lanes = linear(to_lanes(x, n_sets, n_ids), True, *first)
+    if is_recurrent:
+        require_shape("the agents' memory", hidden, (*acts.shape, second[1].shape[2]))
+        lanes = gru(lanes, *map(np.ascontiguousarray, (hidden, acts)), *second)
+    else:
+        lanes = linear(lanes, True, *second)
+    features = from_lanes(lanes, *acts.shape)
+    for layer in head:
+        lanes = linear(lanes, True, *layer)
+    return from_lanes(linear(lanes, False, *last), *acts.shape), features
 
 
 @compiled(**FAST)
@@ -53,9 +77,8 @@ def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> n
                 out[g, j, lane] = bias[g, j]
         add_product(weight[g], x[g], out[g])
     if relu:
-        flat = out.reshape(-1)
-        for j in range(len(flat)):
-            flat[j] = F32(0) if flat[j] < 0 else flat[j]
+        for j in range(out.size):
+            out.flat[j] = F32(0) if out.flat[j] < 0 else out.flat[j]
     return out
 
 
@@ -74,18 +97,15 @@ def gru(
     relu: Any = np.bool_(False)
     before = to_lanes(hidden, len(x), no_ids)
     from_input, from_hidden = linear(x, relu, w_ih, b_ih), linear(before, relu, w_hh, b_hh)
-    after = np.empty_like(before)
+    after, size = np.empty(before.shape, F32), before[0].size
     for g in range(len(x)):
-        gi, gh = from_input[g].reshape(3, -1), from_hidden[g].reshape(3, -1)
-        for gate in range(2):
-            opened, recurrent = gi[gate], gh[gate]
-            for j in range(len(opened)):
-                opened[j] = sigmoid(opened[j] + recurrent[j])
-        r, z, gi_n, gh_n = gi[0], gi[1], gi[2], gh[2]
-        h, new = before[g].reshape(-1), after[g].reshape(-1)
-        for j in range(len(h)):
-            n = tanh(gi_n[j] + r[j] * gh_n[j])
-            new[j] = n + z[j] * (h[j] - n)
+        gi, gh, h, new = from_input[g], from_hidden[g], before[g], after[g]
+        for j in range(2 * size):  # r, and then z
+            gi.flat[j] = sigmoid(gi.flat[j] + gh.flat[j])
+        for j in range(size):
+            new.flat[j] = tanh(gi.flat[2 * size + j] + gi.flat[j] * gh.flat[2 * size + j])
+        for j in range(size):
+            new.flat[j] += gi.flat[size + j] * (h.flat[j] - new.flat[j])
     width = advance.shape[1] // len(x)
     for row in range(len(advance)):
         for a in range(advance.shape[1]):

@@ -122,11 +122,11 @@ class GymEnv(TeamEnv):
         seen = self._per_agent(seen)
         obs = self._reader.read(seen)
         self._allowed = self._writer.available(self._masks(seen, info))
-        alive = ~self._gone if self._gone.any() else None
+        alive = ~self._gone if np.count_nonzero(self._gone) else None
         return Observation(obs, avail_actions=self._allowed, alive=alive)
 
     def _masks(self, seen: Sequence[Any], info: Any) -> Sequence[Any]:
-        for key in _MASK_KEYS:
+        for key in () if type(info) is dict and not info else _MASK_KEYS:
             if isinstance(info, Mapping) and info.get(key) is not None:
                 return self._one_mask_each(info[key])
             if self._is_team and isinstance(info, list | tuple):  # an info for each agent

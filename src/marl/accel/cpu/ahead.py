@@ -1,0 +1,64 @@
+"""Compiling on another core, while a first run imports torch and compiles the rest.
+
+As a program, it calls the kernels that nearly every run needs, which puts them in numba's
+cache. A run that gets to one of them first compiles it itself, so nothing depends on this.
+"""
+
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+
+import numba
+import numpy as np
+from filelock import FileLock
+
+from marl.core.compiled import cache_folder
+from marl.core.cores import asked_threads, given_cores
+from marl.core.garbage import uncollected
+
+
+@cache
+def start() -> None:
+    """Unless the work has been done, no core is spare, or there is no cache to leave it in."""
+    if min(given_cores(), asked_threads()) > 1 and (mark := _mark()) and not mark.exists():
+        quiet = subprocess.DEVNULL
+        helper = subprocess.Popen(
+            [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet
+        )
+        # It is never ended, as a cache that is cut off as it is written may hold old code.
+        threading.Thread(target=helper.wait, daemon=True).start()
+
+
+def rehearse() -> None:
+    """A small recurrent agent acts, and then goes forward and back, as in a run."""
+    # Importing these compiles, too.
+    from marl.accel.cpu.agent_passes import agent_forward
+    from marl.accel.cpu.step_kernels import agent_step
+
+    def zeros(*shape: int) -> np.ndarray:
+        return np.zeros(shape, np.float32)
+
+    layer, gru = [zeros(2, 2), zeros(2)], [zeros(6, 2), zeros(6, 2), zeros(6), zeros(6)]
+    x, hidden, everyone = zeros(2, 2, 2, 2), zeros(2, 2, 2), np.ones((2, 2, 2), bool)
+    as_sets = [[weight[None] for weight in own] for own in (layer, gru, layer)]
+    agent_step(as_sets, 0, x[0], hidden, everyone[0])
+    agent, outputs = agent_forward(layer + gru + layer, True, x, everyone, hidden, everyone)
+    agent.backward(outputs, None)
+
+
+def _mark() -> Path | None:
+    """A file beside the cache, which is there once this version of the kernels is in it."""
+    folder = cache_folder(rehearse)
+    edited = max(file.stat().st_mtime_ns for file in Path(__file__).parent.glob("*.py"))
+    version = f"{edited}-{numba.__version__}-{sys.implementation.cache_tag}"
+    return Path(folder, f"rehearsed-{version}") if folder else None
+
+
+if __name__ == "__main__" and (mark := _mark()):
+    # Of runs that start together, one has a helper.
+    with suppress(TimeoutError), FileLock(mark.with_name("rehearsing"), timeout=0), uncollected():
+        rehearse()
+        mark.touch()

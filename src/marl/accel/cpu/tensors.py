@@ -1,0 +1,47 @@
+"""Torch's tensors as the arrays that kernels take."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from marl.accel.witness import DeclinedError, Witness
+
+
+def kernels_serve(x: Tensor) -> bool:
+    return x.is_cpu and x.dtype == torch.float32
+
+
+def require_cpu(witness: Witness, weights: list[Tensor]) -> list[Tensor]:
+    if not witness.see(kernels_serve, weights[0]):
+        raise DeclinedError("its kernel is for float32 on the CPU")
+    return weights
+
+
+def array(tensor: Tensor) -> np.ndarray:
+    return np.ascontiguousarray(tensor.numpy(force=True))
+
+
+def constants(tensors: Sequence[Tensor]) -> list[np.ndarray]:
+    """For a kernel that finds the gradients of the weights alone."""
+    if any(tensor.requires_grad for tensor in tensors):
+        raise DeclinedError("an input needs a gradient")
+    return [*map(array, tensors)]
+
+
+class Views:
+    """Of weights that are read again and again. Making them anew would cost more than a look."""
+
+    def __init__(self, weights: Sequence[Tensor]) -> None:
+        self._weights = weights
+        self._places: list[int] = []
+        self._arrays: list[np.ndarray] = []
+
+    def now(self) -> list[np.ndarray]:
+        # Training and loading write weights in place, but assigning their data moves them.
+        places = [*map(Tensor.data_ptr, self._weights)]
+        if places != self._places or not all(map(Tensor.is_contiguous, self._weights)):
+            self._arrays = [*map(array, self._weights)]
+            self._places = [own.ctypes.data for own in self._arrays]  # a copy's is not the weight's
+        return self._arrays
