@@ -16,6 +16,7 @@ COMMANDS = {
     "qmix on spread": "config=qmix env=spread t_max=1000",
     "mappo on spread": "config=mappo env=spread t_max=1000",
 }
+TURNS = 3
 QUIET = "seed=1 use_cuda=False test_nepisode=1"
 
 
@@ -33,7 +34,7 @@ def seconds(checkout: Path, words: str, scratch: str) -> float:
 
 
 def main(*others: str) -> None:
-    for title, words in COMMANDS.items():
+    for title, words in [*COMMANDS.items()] * TURNS:
         for checkout in (HERE, *(Path(other).resolve() for other in others)):
             with tempfile.TemporaryDirectory() as scratch:
                 cold, warm = (seconds(checkout, words, scratch) for _ in range(2))

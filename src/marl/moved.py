@@ -40,6 +40,8 @@ MOVED = {
 
 def present_name(name: str) -> str | None:
     """None for a module that has not moved."""
+    if not name.startswith("marl."):  # every import of the process comes by here
+        return None
     old = max((old for old in MOVED if f"{name}.".startswith(f"{old}.")), key=len, default=None)
     return old and MOVED[old] + name.removeprefix(old)
 

@@ -43,6 +43,13 @@ def test_a_step(words, copies, n_rows, deep):
     assert_same_step(mac, n_rows)
 
 
+@pytest.mark.parametrize("words", ["", "use_rnn=False", "share_parameters=False"])
+def test_a_step_of_many_teams_in_shares(words, monkeypatch):
+    monkeypatch.setattr("marl.accel.cpu.shares.WORTH_SPLITTING", 1)
+    accelerate(mac := controller(words))
+    assert_same_step(mac, 11)
+
+
 def test_it_follows_training_and_a_copy_follows_its_own_weights():
     accelerate(mac := controller())
     assert_same_step(mac)

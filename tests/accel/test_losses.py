@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from marl import ActorCriticLearner, Clock
+from marl.accel.cpu import shares
 from marl.core.errors import DivergedError
 from tests.learners.test_every_preset import next_batch
 from tests.running import CHAOS, parts_of
@@ -49,10 +50,16 @@ def outcome(learner, batch, n_updates=3):
     return [(r.metrics, r.priorities) for r in results], [weight.grad for weight in weights]
 
 
-@pytest.mark.parametrize("worth_splitting", [1, 10**12], ids=["halves", "whole"])
+@pytest.mark.parametrize(
+    "splitting",
+    [[], ["WORTH_SPLITTING"], ["WORTH_SPLITTING", "WORK_OF_A_SHARE", "FEWEST_SEQUENCES"]],
+    ids=["whole", "halves", "many"],
+)
 @pytest.mark.parametrize("words", COMPILED)
-def test_metrics_priorities_and_gradients(words, worth_splitting, monkeypatch):
-    monkeypatch.setattr("marl.accel.cpu.shares.WORTH_SPLITTING", worth_splitting)
+def test_metrics_priorities_and_gradients(words, splitting, monkeypatch):
+    monkeypatch.setattr(shares, "WORTH_SPLITTING", 10**12)
+    for name in splitting:
+        monkeypatch.setattr(shares, name, 1)
     with parts_of(f"{SMALL} config={words} lr=0.01") as parts:
         batch, learner = next_batch(parts, Clock()), parts.learner
     if batch.weights is not None:

@@ -1,7 +1,5 @@
 """The ``marl`` command. Nothing heavy is imported until a command needs it."""
 
-import atexit
-import gc
 import importlib
 import io
 import sys
@@ -10,7 +8,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 
 from marl.core.errors import MarlError
-from marl.core.garbage import uncollected
+from marl.core.garbage import importing, own_the_process
 from marl.core.streams import forgiving_output
 
 # name: (module with ``main(argv) -> int``, what it does). Anything else is for Sacred.
@@ -37,8 +35,8 @@ EXIT_INTERRUPTED = 130
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    if argv is None:  # the process is ours, and its last collections would search all of torch
-        atexit.register(gc.freeze)
+    if argv is None:
+        own_the_process()
     warnings.filterwarnings("ignore", "pkg_resources is deprecated")
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):  # a name that the console lacks must not end a run
@@ -47,7 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     # Where the output is a command's product, a failure to write it must show.
     with forgiving_output() if module in _LONG_RUNNING else nullcontext():
         try:
-            with uncollected():
+            with importing():
                 command = importlib.import_module(module)
             return int(command.main(words))
         except MarlError as error:

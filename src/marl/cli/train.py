@@ -21,7 +21,7 @@ from marl.config.pymarl import split_flags
 from marl.config.sources import from_assignments
 from marl.core.backend import compile_ahead
 from marl.core.errors import ConfigError, MarlError, nearest
-from marl.core.garbage import uncollected
+from marl.core.garbage import importing
 from marl.experiment.record import Recording
 
 DESCRIPTION = """Train or evaluate a team of agents:
@@ -69,7 +69,7 @@ def main(argv: list[str]) -> int:
         from marl.cli.seeds import train_seeds
 
         return train_seeds(given, command, options)
-    with uncollected():  # this imports torch
+    with importing():  # this imports torch
         if command == "train" and not {"backend", "evaluate"} & given.keys():
             compile_ahead()  # a guess, as knowing would take that import's time
         config = resolve(words, saved_config)

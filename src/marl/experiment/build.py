@@ -16,6 +16,7 @@ from marl.config.run import LearnerChoice
 from marl.config.sources import Entry, merge
 from marl.core.backend import Backend, accelerate, compile_ahead
 from marl.core.errors import ConfigError
+from marl.core.garbage import importing
 from marl.core.memory import Need
 from marl.core.schedules import Schedule
 from marl.core.scheme import team_layout
@@ -119,7 +120,7 @@ def build_learner(settings: RunSettings, spec: EnvSpec) -> tuple[Learner, Backen
     """With its kernels, and the memory that its weights will take."""
     device = choose_device(settings)
     torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
-    with room.Weights(device) as weights:
+    with importing(), room.Weights(device) as weights:  # optimisers import torch's compiler
         learner = settings.learner.build(settings.mac.build(spec))
     learner.to(device)
     anneal_time = settings.t_max if settings.anneal_time is None else settings.anneal_time

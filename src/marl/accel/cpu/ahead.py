@@ -1,6 +1,6 @@
 """Compiling on another core, while a first run imports torch and compiles the rest.
 
-As a program, it calls the kernels that nearly every run needs, which puts them in numba's
+As a program, it calls the kernels that nearly every update needs, which puts them in numba's
 cache. A run that gets to one of them first compiles it itself, so nothing depends on this.
 """
 
@@ -33,18 +33,14 @@ def start() -> None:
 
 
 def rehearse() -> None:
-    """A small recurrent agent acts, and then goes forward and back, as in a run."""
-    # Importing these compiles, too.
-    from marl.accel.cpu.agent_passes import agent_forward
-    from marl.accel.cpu.step_kernels import agent_step
+    """A small recurrent agent goes forward and back. That is about half of all the compiling."""
+    from marl.accel.cpu.agent_passes import agent_forward  # importing it compiles, too
 
     def zeros(*shape: int) -> np.ndarray:
         return np.zeros(shape, np.float32)
 
     layer, gru = [zeros(2, 2), zeros(2)], [zeros(6, 2), zeros(6, 2), zeros(6), zeros(6)]
     x, hidden, everyone = zeros(2, 2, 2, 2), zeros(2, 2, 2), np.ones((2, 2, 2), bool)
-    as_sets = [[weight[None] for weight in own] for own in (layer, gru, layer)]
-    agent_step(as_sets, 0, x[0], hidden, everyone[0])
     agent, outputs = agent_forward(layer + gru + layer, True, x, everyone, hidden, everyone)
     agent.backward(outputs, None)
 
