@@ -24,8 +24,9 @@ from marl.config.presets import preset_names
 HERE = Path(__file__).resolve().parents[1]
 ON_GPU = ["use_cuda=True"]
 RECORDED = [*ON_GPU, "backend=compile"]
+SHORT, ACTING = "fragment_steps=16", "act_on_gpu=True"
 # The limits add up to 470 seconds.
-WHOLE_RUNS, EAGER, COMPILED, SEEDS = 70, 30, 85, 140
+WHOLE_RUNS, EAGER, COMPILED, SEEDS = 60, 35, 85, 100
 
 
 def whole_runs() -> None:
@@ -73,7 +74,9 @@ def main(release: str | None = None) -> None:
         ("W3", "backend=compile", [*RECORDED, "buffer_cpu_only=False"], COMPILED, HERE),
         ("W5", "backend=torch", [*ON_GPU, "backend=torch"], EAGER, HERE),
         ("W5", "backend=auto", ON_GPU, EAGER, HERE),
-        ("W5", "backend=compile", [*RECORDED, "fragment_steps=16"], COMPILED, HERE),
+        # A recorded GRU is unrolled, so it needs short fragments; and so does what it is held to.
+        ("W5", "backend=torch, in fragments", [*ON_GPU, "backend=torch", SHORT], EAGER, HERE),
+        ("W5", "backend=compile, in fragments", [*RECORDED, SHORT, ACTING], COMPILED, HERE),
     ]:
         line = last_lines(["benchmarks/training.py", "--here", workload, *words], limit, folder)
         rate = f"{line.split()[1]} steps/s" if line.startswith(workload) else line

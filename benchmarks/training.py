@@ -77,13 +77,16 @@ REAL = f"env=gym env_args.key=lbforaging:{TASK} runner=parallel"
 COMPILED = f"env=foraging env_args.key={TASK}"
 # By their parts and not by their presets, which would bring settings tuned for the task.
 QMIX = "learner=q_learner mixer=qmix hidden_dim=64 use_rnn=True batch_size=32"
+W1 = f"{QMIX} updates_per_episode=1 standardise_rewards=True"
 MAPPO = "learner=actor_critic_learner mac=stochastic_mac hidden_dim=128 epochs=4"
 SMALL_MAPPO = (
     f"{MAPPO} use_rnn=False critic_type=__main__:CriticPerAgent batch_size=10 n_minibatches=1 "
     "q_nstep=5 standardise_rewards=True"
 )
 WORKLOADS = {
-    "W1": f"{REAL} {QMIX} updates_per_episode=1 standardise_rewards=True batch_size_run=32",
+    "W1": f"{REAL} {W1} batch_size_run=32",
+    "W1-async": f"{REAL} {W1} runner=async n_actors=1 batch_size_run=64",
+    "W1-compiled": f"{COMPILED} {W1} batch_size_run=32",
     "W2": f"{REAL} {SMALL_MAPPO} batch_size_run=60",
     "W2-compiled": f"{COMPILED} {SMALL_MAPPO} batch_size_run=60",
     "W3": f"env=spread {QMIX} updates_per_episode=0.125 batch_size_run=64",
@@ -147,15 +150,25 @@ class Meter:
 
 
 def flops_a_step(parts: Parts, loop: Loop) -> float:
-    """Of the layers' products over a few more updates; a backward pass counts as two more."""
-    total = 0
+    """Of the layers' products over a few more updates; a backward pass counts as two more.
+
+    Padding is left out, by its share of the whole batch.
+    """
+    total, real, learn = 0.0, 1.0, parts.learner.learn
     logging.disable(logging.WARNING)  # the hooks make the kernels stand down, which say so
+
+    def noting_padding(batch: Any, clock: Any) -> Any:
+        nonlocal real
+        real = float(batch["filled"].float().mean())
+        return learn(batch, clock)
+
+    parts.learner.learn = noting_padding
 
     def count(layer: nn.Module, inputs: tuple[torch.Tensor, ...], _: Any) -> None:
         nonlocal total
-        rows = int(inputs[2].sum()) if isinstance(layer, GRU) else inputs[0][..., 0].numel()
+        rows = int(inputs[2].sum()) if isinstance(layer, GRU) else real * inputs[0][..., 0].numel()
         weights = sum(w.numel() for name, w in layer.named_parameters() if "weight" in name)
-        total += 2 * rows * weights // layer.copies * (3 if torch.is_grad_enabled() else 1)
+        total += 2 * rows * weights / layer.copies * (3 if torch.is_grad_enabled() else 1)
 
     for layer in nn.ModuleList(parts.learner.networks().values()).modules():
         if isinstance(layer, GRU | Linear):

@@ -11,15 +11,14 @@ from torch._dynamo.utils import counters
 import marl
 from marl.accel import recorded
 from marl.core.clock import Clock
+from marl.core.collection import Demand
 from marl.core.errors import DivergedError, MarlError
 from marl.learners import q_learner
 from marl.learners.optimiser import Optimiser
 from marl.nets.mixers.qmix import QMixer
-from tests.learners.test_every_preset import next_batch, words_for
+from tests.learners.test_every_preset import next_batch, ready_batch, words_for
 from tests.running import CHAOS, PRESETS, Run, parts_of
 
-# These skip rows by a mask, or keep a critic's memory by slot, so they wait for the device.
-WAITING = ("dcg", "mat", "pac", "poca", "rode")
 SMALL = f"{CHAOS} use_rnn=False hidden_dim=8 test_nepisode=1 test_interval=1e9 backend=compile"
 
 
@@ -40,7 +39,7 @@ def graphs(monkeypatch):
 def learner_and_batch(variant, precision="float32"):
     with parts_of(f"{words_for(variant)} backend=compile precision={precision}") as parts:
         learn = parts.learner.learn
-        batch = next_batch(parts, Clock())
+        batch = ready_batch(parts) if variant.startswith("rode") else next_batch(parts, Clock())
         parts.learner.learn = learn
         return parts.learner, batch
 
@@ -63,6 +62,11 @@ def test_buckets_are_few_and_waste_little():
         ("qmix batch_size=9 td_lambda=0.5", 1),
         ("qtran use_rnn=False", 1),
         ("pqn use_rnn=False n_minibatches=1 batch_size=9", 1),
+        ("dcg use_rnn=False message_rounds=2", 1),
+        ("mat use_rnn=False epochs=1 n_minibatches=1", 2),
+        ("poca use_rnn=False epochs=1 n_minibatches=1", 2),
+        ("pac use_rnn=False epochs=1 n_minibatches=1", 2),
+        ("rode use_rnn=False", 1),
         ("happo use_rnn=False batch_size=9", 2),
         ("maddpg reg=0.01 policy_delay=1 batch_size=9 env_args.actions=continuous", 2),
     ],
@@ -78,19 +82,21 @@ def test_each_loss_is_one_graph_that_computes_what_the_code_does(variant, n_loss
     assert len(graphs) == n_losses and not counters["graph_break"]
 
 
-@pytest.mark.parametrize("name", PRESETS)
-def test_an_update_reads_nothing_back_from_the_device(name, monkeypatch):
+@pytest.mark.parametrize(
+    "variant",
+    [
+        *(name + " use_rnn=False" * (name not in ("qmix", "poca")) for name in PRESETS),
+        "mappo critic_use_rnn=True rollout_steps=40 fragment_steps=3",
+    ],
+)
+def test_an_update_reads_nothing_back_from_the_device(variant, monkeypatch):
     """torch's meta device holds no numbers, so any read of one fails."""
     monkeypatch.setattr(recorded, "_compiled", lambda method, _: method)
     monkeypatch.setattr(torch.__future__, "_swap_module_params_on_conversion", True)
-    words = f"{name} n_minibatches=2 epochs=1 optimizer_args.foreach=False"
-    learner, batch = learner_and_batch(words + " use_rnn=False" * (name not in ("qmix", "poca")))
+    words = f"{variant} n_minibatches=2 epochs=1 optimizer_args.foreach=False"
+    learner, batch = learner_and_batch(words)
     learner.to(torch.device("meta"))
-    if name in WAITING:
-        with pytest.raises((RuntimeError, NotImplementedError), match=r"meta"):
-            learner.learn(batch.to("meta"), Clock())
-    else:
-        assert all(x.is_meta for x in learner.learn(batch.to("meta"), Clock()).metrics.values())
+    assert all(x.is_meta for x in learner.learn(batch.to("meta"), Clock()).metrics.values())
 
 
 def test_a_patch_or_a_hook_takes_effect_after_recording(graphs, monkeypatch):
@@ -175,3 +181,36 @@ def test_a_full_gpu_is_explained(monkeypatch, tmp_path):
     monkeypatch.setattr(Optimiser, "step", fail)
     with pytest.raises(MarlError, match=r"GPU has run out of memory\. Lower .* 2\.00 GiB"):
         Run(f"config=vdn {SMALL} backend=torch batch_size=4 t_max=300", tmp_path)
+
+
+@pytest.mark.parametrize(
+    "words", ["config=qmix use_rnn=True", "config=mappo", "config=mat", "config=rode"]
+)
+def test_recorded_acting_plays_the_same_episodes_with_the_trained_weights(words, graphs):
+    played = []
+    for act_on_gpu in (False, True):
+        with parts_of(f"{SMALL} {words} batch_size_run=9 act_on_gpu={act_on_gpu}") as parts:
+            with torch.no_grad():
+                parts.learner.mac.agent.fc2.weight.mul_(-30)
+            if not act_on_gpu:  # the other has only its stale copy on the CPU
+                parts.runner.sync({})
+            episodes = parts.runner.collect(Demand(episodes=12), 10**7).episodes
+            played.append([episode.rows["actions"].tolist() for episode in episodes])
+    assert played[0] == played[1]
+    assert len(graphs) == 1 and not counters["graph_break"]
+
+
+def test_a_run_with_recorded_acting_resumes_exactly(graphs, tmp_path):
+    words = f"config=vdn {SMALL} act_on_gpu=True batch_size=4 log_interval=150 t_max=300"
+    whole, half = Run(words, tmp_path), Run(f"{words} t_max=150", tmp_path)
+    resumed = Run(f"checkpoint_path={half.models} t_max=300", tmp_path)
+    assert resumed.latest["loss"] == whole.latest["loss"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "why"),
+    [({}, "needs backend=compile"), ({"backend": "compile", "runner": "async"}, "have no GPU")],
+)
+def test_acting_on_a_gpu_is_refused_where_it_would_not_happen(keys, why):
+    with pytest.raises(MarlError, match=why):
+        marl.train(config="vdn", env="two_step", act_on_gpu=True, **keys)

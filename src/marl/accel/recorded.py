@@ -12,7 +12,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.utils._pytree import tree_map, tree_map_only
+from torch.utils._pytree import tree_map_only
 
 from marl.accel.stand_in import place
 from marl.accel.witness import Replacement
@@ -69,11 +69,11 @@ class EvenSteps(Replacement):
         if (methods := self._present_methods()) != self._methods:
             self._methods = methods
             torch.compiler.reset()
-        padded = batch.padded(len(batch), 1 + bucket(batch.max_seq_length - 1))
+        batch = batch.padded(len(batch), 1 + bucket(batch.max_seq_length - 1))
         before = torch.get_float32_matmul_precision()
         torch.set_float32_matmul_precision("high" if self._precision == "tf32" else before)
         try:
-            return type(self.owner).learn(self.owner, padded, clock)
+            return type(self.owner).learn(self.owner, batch, clock)
         finally:
             torch.set_float32_matmul_precision(before)
 
@@ -89,25 +89,36 @@ class Recorded(Replacement):
         if torch.compiler.is_compiling():  # one loss calls another
             return method(self.owner, batch, *arguments)
         count, size = len(batch), bucket(len(batch))
-
-        def padded(x: Any) -> Any:
-            if isinstance(x, Tensor) and x.shape[:1] == (count,):
-                return torch.cat([x, x.new_zeros(size - count, *x.shape[1:])])
-            return x
-
-        inputs = batch.padded(size, batch.max_seq_length), *tree_map(padded, arguments)
-        torch.compiler.cudagraph_mark_step_begin()
+        if not (size == count and batch.keeps_length):
+            batch = batch.padded(size, batch.max_seq_length)
         halved = (
             torch.autocast(batch.device.type, torch.bfloat16) if self._halves else nullcontext()
         )
-        with halved, torch._dynamo.config.patch(_DYNAMO):
-            loss = _compiled(method, batch.device.type)(self.owner, *inputs)
-        loss = tree_map_only(Tensor, Tensor.clone, loss)  # the next replay overwrites its own
+        with halved:
+            loss = replay(method, batch.device, self.owner, batch, *padded(arguments, count))
         return (
             loss if loss.priorities is None else loss._replace(priorities=loss.priorities[:count])
         )
 
 
+def padded(tree: Any, count: int) -> Any:
+    """With zeros after each tensor that has ``count`` entries, up to a bucket."""
+
+    def grown(x: Tensor) -> Tensor:
+        added = bucket(count) - count if x.shape[:1] == (count,) else 0
+        return torch.cat([x, x.new_zeros(added, *x.shape[1:])]) if added else x.contiguous()
+
+    return tree_map_only(Tensor, grown, tree)
+
+
+def replay(method: Callable[..., Any], device: torch.device, *arguments: Any) -> Any:
+    """``method(*arguments)``, which is recorded first if need be."""
+    torch.compiler.cudagraph_mark_step_begin()
+    with torch._dynamo.config.patch(_DYNAMO):
+        result = _compiled(method, device.type)(*arguments)
+    return tree_map_only(Tensor, Tensor.clone, result)  # the next replay overwrites its own
+
+
 @cache
-def _compiled(method: Callable[..., Loss], device: str) -> Callable[..., Loss]:
+def _compiled(method: Callable[..., Any], device: str) -> Callable[..., Any]:
     return torch.compile(method, mode="reduce-overhead" if device == "cuda" else None)

@@ -68,6 +68,10 @@ class Config:
         """The same run, with ``defaults`` for keys that nothing has set."""
         return _read(merge(defaults, self.entries), self.notices, self.files)
 
+    def under(self, overrides: Layer) -> "Config":
+        """The same run, with ``overrides`` whatever has set those keys."""
+        return _read(merge(self.entries, overrides), self.notices, self.files)
+
     def for_team(self, n_agents: int, only: tuple[str, ...] = ()) -> "Config":
         """The same run, with a number for each key that waited for the size of the team."""
         entries = per_agent.settled(self.entries, n_agents, only or self.entries)

@@ -146,7 +146,9 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         "`compile` has `torch.compile` record the losses, for a GPU."
     )
     precision: Precision = setting(doc="Of the products in the losses, with `backend=compile`.")
-    use_cuda: bool = setting(doc="Train on a GPU, if there is one.")
+    use_cuda: bool | Literal["auto"] = setting(
+        doc="Train on a GPU, if there is one. `auto` times an update on each, and takes the faster."
+    )
     n_threads: int = setting(
         doc="CPU threads for torch. At 1, which suits small networks, updates use the spare cores.",
         at_least=1,
@@ -182,6 +184,8 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
         for key in ("max_restarts", "recycle_after"):
             if getattr(self.runner.settings.supervision, key):
                 raise SettingError(key, f"{problem} restart its game. Resume it instead.")
+        if self.use_cuda == "auto":
+            raise SettingError("use_cuda", f"{problem} choose by itself. Say True or False.")
         for key in ("render", "save_replay"):
             if getattr(self, key):
                 raise SettingError(key, f"{problem} be shown. Use `marl watch` on a checkpoint.")
@@ -197,6 +201,8 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
                 raise SettingError(key, "checkpoint_path loads weights too; give only one.")
         if self.precision != "float32" and self.backend != "compile":
             raise SettingError("precision", "it needs backend=compile.", also=["backend"])
+        if getattr(self.runner.settings, "act_on_gpu", False) and self.backend != "compile":
+            raise SettingError("act_on_gpu", "it needs backend=compile.", also=["backend"])
         parse_parameters(self.env_parameters)
         if not hasattr(self.learner.factory, "check_pairing"):
             raise SettingError("learner", "it must be a subclass of marl.Learner.")

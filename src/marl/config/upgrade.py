@@ -22,6 +22,7 @@ _PARTS_AS_BEFORE: dict[tuple[str, str], dict[str, Any]] = {
 _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
     "precision": "float32",
+    "act_on_gpu": False,
     "test_share": None,
     "test_give_up": None,
     "test_at_start": True,

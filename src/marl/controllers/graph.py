@@ -19,6 +19,7 @@ from marl.ops.max_plus import Graph
 
 MAX_PAYOFFS = 250_000  # edges times pairs of actions
 _PAYOFFS_AT_ONCE = 2**17  # so that the messages stay in the processor's cache
+_PAYOFFS_ON_A_GPU = 2**25  # which bounds the memory
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,8 @@ class GraphController(ValueController):
     @torch.no_grad()
     def greedy(self, outputs: Tensor, available: Tensor, acts: Tensor) -> Tensor:
         """The best joint actions ``[N, A]`` that max-plus finds. ``available`` is ``[N, A, U]``."""
-        size = max(_PAYOFFS_AT_ONCE // max(self.graph.n_edges * self.joint.n**2, 1), 128)
+        at_once = _PAYOFFS_AT_ONCE if outputs.is_cpu else _PAYOFFS_ON_A_GPU
+        size = max(at_once // max(self.graph.n_edges * self.joint.n**2, 1), 128)
         parts = (x.split(size) for x in (outputs, available, acts))
         return torch.cat([*map(self.solve, *parts)])
 

@@ -14,6 +14,7 @@ from marl.core.settings import setting
 from marl.core.specs import EnvSpec
 from marl.envs.contract import View
 from marl.nets.transformer import ActionDecoder, TeamEncoder
+from marl.ops.masked import on_real_rows
 
 
 @dataclass(frozen=True)
@@ -54,11 +55,13 @@ class TransformerController(StochasticController):
         """Each agent's policy, given the actions that those before it took."""
         embeddings, features, extras = super().unroll(batch)
         taken = self._encode(batch["actions"], batch["continuous_actions"])
-        rows = batch["filled"][..., 0]
-        encoded = self.team_encoder(embeddings[rows], batch.alive[rows])
-        decoded = self.decoder(encoded, taken[rows], batch.acts[rows])
-        padded = decoded.new_zeros(*rows.shape, *decoded.shape[1:]).index_put((rows,), decoded)
-        return Unrolled(padded, features, extras)
+        rows = embeddings, batch.alive, taken, batch.acts
+        return Unrolled(
+            on_real_rows(self._decode, batch["filled"][..., 0], *rows), features, extras
+        )
+
+    def _decode(self, embeddings: Tensor, alive: Tensor, taken: Tensor, acts: Tensor) -> Tensor:
+        return self.decoder(self.team_encoder(embeddings, alive), taken, acts)
 
     def draw(
         self, outputs: Tensor, view: View, situation: Situation, greedy: bool

@@ -34,6 +34,12 @@ def accelerate(
     return importlib.import_module("marl.accel.attach").attach(part)
 
 
+def act_through(copy: object, trained: object) -> None:
+    """Let a controller's copy act with the trained one's networks, recorded where those are."""
+    if _is_there():
+        importlib.import_module("marl.accel.recorded_acting").attach(copy, trained)
+
+
 def compile_ahead() -> None:
     """Say that updates on the CPU are coming, so that a first run need not wait for all kernels."""
     if _is_there():

@@ -74,6 +74,7 @@ class EpisodeBatch:
         self.burn_in = burn_in  # [B]: leading steps that only warm the memory up
         self._data = data
         self._derived: dict[str, Tensor] = {}
+        self._at_home: dict[str, Tensor] = {}  # constant fields, as they were before they left
         self.batch_size, self.max_seq_length = data["filled"].shape[:2]
         self.device = data["filled"].device
 
@@ -119,6 +120,7 @@ class EpisodeBatch:
         """Write fields for episodes ``bs`` at rows ``ts``."""
         episodes, rows = _keep_axis(bs, self.batch_size), _keep_axis(ts, self.max_seq_length)
         self._derived.clear()
+        self._at_home = {}
         for name, value in data.items():
             target = self._stored(name)
             where = (episodes,) if self._is_constant(name) else (episodes, rows)
@@ -134,7 +136,14 @@ class EpisodeBatch:
         """This batch on ``device``."""
         data = {name: tensor.to(device) for name, tensor in self._data.items()}
         extras = (None if x is None else x.to(device) for x in (self.weights, self.burn_in))
-        return EpisodeBatch.of(self.layout, data, *extras)
+        batch = EpisodeBatch.of(self.layout, data, *extras)
+        if self.device.type == "cpu" != batch.device.type:
+            batch._at_home = {k: x for k, x in self._data.items() if self._is_constant(k)}
+        return batch
+
+    def listed(self, name: str) -> list[Any]:
+        """A field with a value for each episode. If it came from the CPU, no GPU is waited for."""
+        return self._at_home.get(name, self[name]).tolist()
 
     def padded(self, n_episodes: int, n_rows: int) -> "EpisodeBatch":
         """A copy of that size, which ``keeps_length``. The added episodes have no rows."""
@@ -151,6 +160,7 @@ class EpisodeBatch:
         extras = (None if x is None else grown(x, n_episodes) for x in (self.weights, self.burn_in))
         batch = EpisodeBatch.of(self.layout, data, *extras)
         batch.keeps_length = True
+        batch._at_home = self._at_home if n_episodes == len(self) else {}
         return batch
 
     def episodes(self) -> list[Episode]:

@@ -1,5 +1,7 @@
 """From settings to the parts of a run."""
 
+import importlib
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
@@ -48,8 +50,8 @@ def choose_device(settings: RunSettings) -> torch.device:
 
 def use_cores(settings: RunSettings) -> None:
     torch.set_num_threads(settings.n_threads)
-    is_on_cpu = choose_device(settings).type == "cpu"
-    if is_on_cpu and settings.backend == "auto" and not settings.evaluate:
+    is_on_gpu = settings.use_cuda is True and torch.cuda.is_available()
+    if not is_on_gpu and settings.backend == "auto" and not settings.evaluate:
         compile_ahead()
 
 
@@ -119,8 +121,11 @@ def require_support(settings: RunSettings, spec: EnvSpec) -> None:
 def build_learner(settings: RunSettings, spec: EnvSpec) -> tuple[Learner, Backend, Need]:
     """With its kernels, and the memory that its weights will take."""
     device = choose_device(settings)
+    if "torch._dynamo" not in sys.modules:  # an optimiser would import it, more slowly
+        with importing():
+            importlib.import_module("torch._dynamo")
     torch.manual_seed(derive_seed(settings.seed, Stream.WEIGHTS))
-    with importing(), room.Weights(device) as weights:  # optimisers import torch's compiler
+    with room.Weights(device) as weights:
         learner = settings.learner.build(settings.mac.build(spec))
     learner.to(device)
     anneal_time = settings.t_max if settings.anneal_time is None else settings.anneal_time

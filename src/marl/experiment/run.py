@@ -17,8 +17,9 @@ from marl.core.errors import MarlError
 from marl.core.paths import command_line, shown
 from marl.core.specs import EnvSpec
 from marl.core.words import counted
-from marl.experiment.build import build, choose_device
+from marl.experiment.build import build
 from marl.experiment.build_league import build_league
+from marl.experiment.devices import has_gpu
 from marl.experiment.display import Display
 from marl.experiment.fitting import Fitting
 from marl.experiment.folders import RunFolders
@@ -164,9 +165,9 @@ def _exits_as_failures() -> Iterator[None]:
 def _opening_lines(config: Config) -> list[str]:
     settings = config.settings
     lines = [getattr(settings.env.settings, "banner", lambda: None)(), *config.notices]
-    if choose_device(settings).type == "cuda":
-        lines.append("Updates run on the GPU. Small networks may be faster with use_cuda=False.")
-    elif settings.use_cuda:
+    if settings.use_cuda is True and has_gpu():
+        lines.append("Updates run on the GPU. With use_cuda=auto, the faster device is taken.")
+    elif settings.use_cuda is True:
         lines.append("CUDA is not available, so this runs on the CPU.")
     return [line for line in lines if line]
 

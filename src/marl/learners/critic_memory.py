@@ -34,8 +34,8 @@ class CriticMemory:
         latest: dict[int, int] = {}  # by slot, its fragment
         depth = [0] * len(batch)  # how many of the batch come before it in its episode
         links = defaultdict(list)
-        continues = batch["continues"].tolist()
-        for i, slot in enumerate(batch["slot"].tolist()):
+        continues = batch.listed("continues")
+        for i, slot in enumerate(batch.listed("slot")):
             if continues[i] and slot in latest:
                 depth[i] = depth[latest[slot]] + 1
                 links[depth[i]].append((latest[slot], i))
@@ -54,8 +54,8 @@ class CriticMemory:
     def keep(self, batch: EpisodeBatch, memories: Tensor | None) -> None:
         """Keep each slot's state before its very last row, with which its next fragment starts."""
         if memories is not None and "slot" in batch:
-            kept = _before_last_row(batch, memories).cpu()
-            self._by_slot |= dict(zip(batch["slot"].tolist(), kept, strict=True))
+            kept = _before_last_row(batch, memories)
+            self._by_slot |= dict(zip(batch.listed("slot"), kept, strict=True))
 
     def state_dict(self) -> State:
         return {"by_slot": self._by_slot}
@@ -65,4 +65,4 @@ class CriticMemory:
 
 
 def _before_last_row(batch: EpisodeBatch, memories: Tensor) -> Tensor:
-    return memories[torch.arange(len(batch)), batch.real_steps.sum((1, 2)) - 1]
+    return memories[torch.arange(len(batch), device=batch.device), batch.real_steps.sum((1, 2)) - 1]

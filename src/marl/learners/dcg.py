@@ -11,6 +11,7 @@ from marl.core.specs import DISCRETE
 from marl.learners.base import Loss, Supports
 from marl.learners.q_learner import QLearner, QSettings
 from marl.learners.returns import td_loss
+from marl.ops.masked import on_real_rows
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,8 @@ class DCGLearner(QLearner):
         with torch.no_grad():
             target = self.target_mac.unroll(batch).outputs
             judge = online if settings.double_q else target
-            rows, greedy = batch["filled"][..., 0], torch.zeros_like(acts, dtype=torch.long)
-            greedy[rows] = self.mac.greedy(judge[rows], self.available(batch)[rows], acts[rows])
+            rows = judge, self.available(batch), acts
+            greedy = on_real_rows(self.mac.greedy, batch["filled"][..., 0], *rows)
             values = self.target_mac.value(target, greedy, alive, acts)
             returns = self.returns.td_lambda(batch, values[:, 1:], settings.td_lambda)
         q_taken = self.mac.value(online, self.taken(batch, greedy), alive, acts)

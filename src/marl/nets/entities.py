@@ -16,6 +16,7 @@ from marl.nets.attention import attend_by_products
 from marl.nets.encoders import PerAgent
 from marl.nets.entity_columns import EntityColumns, EntitySizes
 from marl.nets.layers import Linear, initialise_orthogonally
+from marl.ops.masked import on_real_rows
 
 
 @dataclass(frozen=True)
@@ -65,14 +66,10 @@ class EntityAttention(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         present = self.columns.present(x)
-        if x.shape[1] == 1 or not x.is_cpu:  # a trace and a GPU need fixed shapes
+        if x.shape[1] == 1:  # acting, which an export traces with fixed shapes
             return self.read(x, present)
         # Much of a batch is padding, the dead, and agents that see nobody. Theirs is all zero.
-        seeing = present.any(-1).flatten().nonzero()[:, 0]
-        x_rows, present = x.flatten(0, -2), present.flatten(0, -2)
-        found = self.read(x_rows.index_select(0, seeing), present.index_select(0, seeing))
-        whole = found.new_zeros(len(x_rows), *found.shape[1:]).index_copy_(0, seeing, found)
-        return whole.unflatten(0, x.shape[:-1])
+        return on_real_rows(self.read, present.any(-1), x, present)
 
     def read(self, x: Tensor, present: Tensor) -> Tensor:
         columns, tables = self.columns, [rows.of(x) for rows in self.columns.lists]

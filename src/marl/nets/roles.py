@@ -1,5 +1,8 @@
 """RODE's roles: groups of actions with like effects (Wang et al., 2021). U counts the actions."""
 
+from collections.abc import Callable
+from typing import Self
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
@@ -50,6 +53,13 @@ class Roles(nn.Module):
         self.register_buffer("embeddings", torch.randn(n_actions, size) / size**0.5)
         self.register_buffer("vectors", torch.zeros(n_roles, size))
         self.register_buffer("actions", torch.ones(n_roles, n_actions, dtype=torch.bool))
+
+    def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
+        """``formed_at`` stays on the CPU, as every update asks for it."""
+        formed_at = self.formed_at
+        super()._apply(fn, recurse)
+        self.formed_at = formed_at
+        return self
 
     @property
     def formed(self) -> bool:

@@ -1,5 +1,7 @@
 """Reductions that leave out padding and forbidden actions, and stay finite on empty masks."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor
 
@@ -29,6 +31,23 @@ def masked_logits(logits: Tensor, allowed: Tensor) -> Tensor:
 def pick(values: Tensor, index: Tensor) -> Tensor:
     """``values[..., index]``: ``[..., U]`` and ``[...]`` to ``[...]``."""
     return values.gather(-1, index[..., None]).squeeze(-1)
+
+
+def on_real_rows(function: Callable[..., Tensor], real: Tensor, *inputs: Tensor) -> Tensor:
+    """``function`` of ``[N, ...]``, on inputs ``[B, T, ...]``; 0 where not ``real`` ``[B, T]``.
+
+    A CPU skips the padding, which can be half of the rows. A GPU would have to stop and count
+    them, and a recorded graph needs fixed shapes, so there it must stay finite on padding.
+    """
+    rows = [x.flatten(0, real.dim() - 1) for x in inputs]
+    if real.is_cpu and not torch.compiler.is_compiling():
+        places = real.flatten().nonzero()[:, 0]
+        found = function(*(x.index_select(0, places) for x in rows))
+        whole = found.new_zeros(real.numel(), *found.shape[1:]).index_copy_(0, places, found)
+    else:
+        found = function(*rows)
+        whole = torch.where(real.reshape(-1, *[1] * (found.dim() - 1)), found, 0)
+    return whole.unflatten(0, real.shape)
 
 
 def hold(values: Tensor, fresh: Tensor, initial: Tensor) -> Tensor:

@@ -5,21 +5,27 @@ import copy
 from marl.controllers.base import Controller
 from marl.core import holdings
 from marl.core.attributes import of_controller
-from marl.core.backend import BackendName, accelerate
+from marl.core.backend import BackendName, accelerate, act_through
 from marl.core.stateful import State
 
 
 class Acting:
-    """``controller`` is on the CPU: one row per slot is too little work for a GPU."""
+    """``controller`` is on the CPU: one row per slot is seldom enough work for a GPU.
 
-    def __init__(self, trained: Controller, backend: BackendName) -> None:
+    If it is to act ``on_gpu`` all the same, it hands its networks' work to the trained one's.
+    """
+
+    def __init__(self, trained: Controller, backend: BackendName, on_gpu: bool = False) -> None:
         self._trained = self.controller = trained
         # torch.compile must find the trained one as it is written, with no kernel in it.
         if backend == "compile" or not all(parameter.is_cpu for parameter in trained.parameters()):
             self.controller = copy.deepcopy(trained)
             holdings.move({"mac": self.controller}, "cpu")
             self._attributes = of_controller(trained), of_controller(self.controller)
-        accelerate(self.controller, backend)
+        if on_gpu:
+            act_through(self.controller, trained)
+        else:
+            accelerate(self.controller, backend)
 
     def sync(self) -> None:
         if self.controller is not self._trained:

@@ -50,6 +50,8 @@ class AsyncSettings(ParallelSettings):
     def __post_init__(self) -> None:
         if not all(0 <= level <= 1 for level in self.actor_exploration):
             raise SettingError("actor_exploration", "each level must be from 0 to 1.")
+        if self.act_on_gpu:
+            raise SettingError("act_on_gpu", "actors have no GPU. Use runner=episode or parallel.")
 
 
 class AsyncRunner(Runner):

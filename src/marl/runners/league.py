@@ -83,7 +83,10 @@ class LeagueRunner:
         """Comes once, with the controllers just as they were built."""
         backend = self.context.backend
         self._members = members
-        self._acting = {name: Acting(m.controller, backend) for name, m in members.items()}
+        self._acting = {
+            name: Acting(m.controller, backend, self.settings.act_on_gpu)
+            for name, m in members.items()
+        }
         if self_play:
             pools = {
                 name: Pool(m.self_play, Snapshots(self._acting[name].controller, backend), m.clock)

@@ -36,6 +36,9 @@ class RunnerSettings:
         "fewer if the first ones take 1 GB.",
         at_least=1,
     )
+    act_on_gpu: bool = setting(
+        False, "Act with the agent network that is trained, recorded by `backend=compile`."
+    )
     rewards: RewardSettings = group(RewardSettings)
     supervision: SupervisionSettings = group(SupervisionSettings)
 
@@ -72,7 +75,7 @@ class LocalRunner(Runner):
         return survey(self._test_env, self.settings.rewards)
 
     def attach(self, controller: Controller) -> None:
-        self._acting = Acting(controller, self.context.backend)
+        self._acting = Acting(controller, self.context.backend, self.settings.act_on_gpu)
         acting = self._acting.controller
         rewards, spectators = self.settings.rewards, self.context.spectators
         watchdog = Watchdog(self.spec.actions, self.settings.longest_episode)

@@ -55,7 +55,7 @@ class Rollout(NamedTuple):
         chosen = np.arange(len(x)) if episodes is None else episodes.numpy()
         counted = self.fields[-1][chosen]
         count = max(int(counted.sum()), 1)
-        unread = counted.any(-1)[:, ::-1].argmax(1)  # the steps after each one's last that counts
+        unread = counted[:, ::-1].max(-1).argmax(1)  # the steps after each one's last that counts
 
         def gradient(share: np.ndarray) -> tuple[np.ndarray, Sequence[np.ndarray]]:
             own, stop = chosen[share], -unread[share].min() or None

@@ -24,12 +24,14 @@ from marl.core.garbage import uncollected
 def start() -> None:
     """Unless the work has been done, no core is spare, or there is no cache to leave it in."""
     if min(given_cores(), asked_threads()) > 1 and (mark := _mark()) and not mark.exists():
-        quiet = subprocess.DEVNULL
-        helper = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__], stdin=quiet, stdout=quiet, stderr=quiet
-        )
-        # It is never ended, as a cache that is cut off as it is written may hold old code.
-        threading.Thread(target=helper.wait, daemon=True).start()
+        _launch()
+
+
+def _launch() -> None:
+    """It is never ended, as a cache that is cut off while it is written may hold old code."""
+    command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
+    helper = subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet)
+    threading.Thread(target=helper.wait, daemon=True).start()
 
 
 def rehearse() -> None:

@@ -11,7 +11,7 @@ from marl.core.specs import DISCRETE, EnvSpec
 from marl.nets.critics.base import Assessment, CriticContext, CriticSettings, ValueCritic
 from marl.nets.encoders import StateEncoder
 from marl.nets.layers import Linear, mlp
-from marl.ops.masked import masked_logits, pick
+from marl.ops.masked import masked_logits, on_real_rows, pick
 
 MAX_TEAM_ACTIONS = 4096
 _PASSES_AT_ONCE = 8192  # of the network, which bounds the memory
@@ -67,10 +67,7 @@ class ParetoCritic(ValueCritic):
         log_probs = reduce(_every_sum, context.policy().log_probs)
         is_first = torch.arange(self.n, device=batch.device) == 0
         allowed = torch.where(acts[..., None], log_probs > _FORBIDDEN, is_first)
-        rows, hoped = batch["filled"][..., 0], torch.zeros_like(log_probs)
-        size = max(_PASSES_AT_ONCE // self.n ** (self.n_agents - 1), 1)
-        parts = situation[rows].split(size), allowed[rows].split(size)
-        hoped[rows] = torch.cat([*map(self.best_cases, *parts)])
+        hoped = on_real_rows(self._best_cases_in_parts, batch["filled"][..., 0], situation, allowed)
         expected = (masked_logits(log_probs, allowed).softmax(-1) * hoped).sum(-1)
         return Assessment(expected, expected, (q,), judged=pick(hoped, taken))
 
@@ -94,6 +91,10 @@ class ParetoCritic(ValueCritic):
             for i in range(self.n_agents)
         ]
         return torch.where(allowed, torch.stack(best, 1), 0)
+
+    def _best_cases_in_parts(self, situation: Tensor, allowed: Tensor) -> Tensor:
+        size = max(_PASSES_AT_ONCE // self.n ** (self.n_agents - 1), 1)
+        return torch.cat([*map(self.best_cases, situation.split(size), allowed.split(size))])
 
 
 def _every_sum(one: Tensor, other: Tensor) -> Tensor:

@@ -18,6 +18,7 @@ from marl.nets.critics.base import (
 )
 from marl.nets.encoders import Encoder
 from marl.nets.layers import GRU, Linear, mlp
+from marl.ops.masked import on_real_rows
 
 HEADS = 4
 
@@ -64,13 +65,8 @@ class PocaCritic(ValueCritic):
         return nn.Sequential(Linear(n_inputs, width, copies), nn.ReLU(), nn.LayerNorm(width))
 
     def forward(self, batch: EpisodeBatch, context: CriticContext) -> Assessment:
-        real = batch["filled"].flatten().nonzero()[:, 0]  # padding can be half of the rows
-        fields = self.encoder(batch), taken_actions(batch), batch.alive
-        observations, actions, alive = (x.flatten(0, 1).index_select(0, real) for x in fields)
-        seen, acting = self.g(observations), self.f(torch.cat([observations, actions], -1))
-        averages = self._averages(seen, acting, alive.T.contiguous())
-        blank = averages.new_zeros(batch["filled"].numel(), *averages.shape[1:])
-        pooled = blank.index_copy(0, real, averages).unflatten(0, (len(batch), -1))
+        rows = self.encoder(batch), taken_actions(batch), batch.alive
+        pooled = on_real_rows(self._pool, batch["filled"][..., 0], *rows)
 
         common, memories = [batch.alive.float().mean(-1)[..., None, None]], None
         if self.rnn:
@@ -83,6 +79,10 @@ class PocaCritic(ValueCritic):
         # An agent that makes no choice has no baseline to learn.
         baselines = torch.where(batch.acts, outputs[..., 1:], values)
         return Assessment(values, baselines, (values, baselines), memories)
+
+    def _pool(self, observations: Tensor, actions: Tensor, alive: Tensor) -> Tensor:
+        seen, acting = self.g(observations), self.f(torch.cat([observations, actions], -1))
+        return self._averages(seen, acting, alive.T.contiguous())
 
     def _averages(self, seen: Tensor, acting: Tensor, alive: Tensor) -> Tensor:
         """``[N, A, H]`` twice and ``[A, N]`` to ``[N, 1 + A, H]``: V's RSA, then the baselines'."""
