@@ -6,7 +6,7 @@ from operator import call
 from torch import nn
 
 from marl.accel import fingerprints
-from marl.accel.cpu import acting, actor_critic, max_plus, networks, q_learning, spare_cores
+from marl.accel.cpu import acting, actor_critic, max_plus, networks, q_learning, shares, spare_cores
 from marl.accel.stand_in import Plan, stand_in
 from marl.accel.witness import Restated
 from marl.controllers.network import NetworkController
@@ -47,6 +47,7 @@ def attach(root: object) -> Backend:
                 stand_ins.append(stand_in(part, name, plan))
     if parts:  # an actor's process keeps to one core
         spare_cores.allow(True)
+        shares.keep_freed_memory()
     kernels = dict.fromkeys(one.label for one in stand_ins if one.kernel())
     return Backend([*kernels], {one.label: one.why_not for one in stand_ins if one.why_not})
 

@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.accel.cpu import descent, layers
+from marl.accel.cpu import layers
 from marl.accel.cpu.acting import softmax_bounds
 from marl.accel.cpu.agent_passes import agent_forward
 from marl.accel.cpu.autograd import with_gradients
+from marl.accel.cpu.descent import Descent
 from marl.accel.cpu.passes import require_shape
 from marl.accel.cpu.policy_gradient import policy_gradient
 from marl.accel.cpu.shares import on_each, shares_of, size_of, summed
@@ -23,7 +24,6 @@ from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.learners.actor_critic import ActorCriticLearner, Estimates, Minibatches
 from marl.learners.base import Loss, UpdateResult
-from marl.learners.optimiser import Optimiser
 from marl.nets.critics.value import StateValue
 
 POLICY_LOSS = Restated(ActorCriticLearner, "policy_loss")
@@ -49,7 +49,7 @@ class Rollout(NamedTuple):
     fields: list[np.ndarray]  # the last is the mask
     names: tuple[str, ...]  # of the head's means, the loss first
 
-    def means(self, episodes: Tensor | None) -> tuple[np.ndarray, list[Tensor]]:
+    def means(self, episodes: Tensor | None) -> tuple[np.ndarray, list[np.ndarray]]:
         """And the weights' gradients."""
         arrays, (x, alive, h0, acts) = [*map(array, self.weights)], self.inputs
         chosen = np.arange(len(x)) if episodes is None else episodes.numpy()
@@ -80,13 +80,13 @@ class Rollout(NamedTuple):
         return Loss(terms, dict(zip(self.names[1:], others, strict=True)))
 
     def improve(
-        self, optimiser: Optimiser, epochs: Minibatches, norm_name: str, target_kl: float | None
+        self, descent: Descent, epochs: Minibatches, norm_name: str, target_kl: float | None
     ) -> dict[str, Tensor]:
         history = []
         for episodes in (episodes for epoch in epochs for episodes in epoch):
             means, gradients = self.means(episodes)
             loss = {self.names[0]: torch.from_numpy(means[:1])}
-            norm = descent.step(optimiser, self.weights, gradients, loss)
+            norm = descent.step(gradients, loss)
             history.append([*means, float(norm)])
             if target_kl and means[self.names.index("kl")] > target_kl:
                 break
@@ -152,26 +152,27 @@ def update(witness: Witness, learner: ActorCriticLearner) -> Kernel:
     of_critic, read_critic = _critic(witness, learner)
     if {*of_policy} & {*of_critic} or learner.critic.judges_actions:
         raise DeclinedError("the policy depends on the critic")
-    for name, weights in (("optimiser", of_policy), ("critic_optimiser", of_critic)):
-        descent.require_trains(witness, witness.attribute(learner, name), weights)
+    down_policy = Descent(witness, witness.attribute(learner, "optimiser"), of_policy)
+    down_critic = Descent(witness, witness.attribute(learner, "critic_optimiser"), of_critic)
 
     def at_once(batch: EpisodeBatch, clock: Clock) -> Any:
         given = *batch._data.values(), *learner.mac.initial_state(1).values()
         if any(x.requires_grad for x in given):
             raise DeclinedError("an input needs a gradient")
-        descent.require_plain(of_policy + of_critic)
+        down_policy.require_plain()
+        down_critic.require_plain()
         settings, (estimates, metrics) = learner.settings, learner.estimate(batch)
         for_critic = learner.shuffle(batch, settings.critic_epochs or settings.epochs)
         for_policy = learner.shuffle(batch, settings.epochs)
 
         def critic() -> dict[str, Tensor]:
             rollout = read_critic(batch, estimates)
-            return rollout.improve(learner.critic_optimiser, for_critic, "critic_grad_norm", None)
+            return rollout.improve(down_critic, for_critic, "critic_grad_norm", None)
 
         def policy() -> dict[str, Tensor]:
             finished, own = learner.finish_advantages(batch, estimates)
-            rollout, optimiser = read_policy(batch, finished), learner.optimiser
-            return rollout.improve(optimiser, for_policy, "grad_norm", settings.target_kl) | own
+            rollout = read_policy(batch, finished)
+            return rollout.improve(down_policy, for_policy, "grad_norm", settings.target_kl) | own
 
         one, other = together(critic, policy)
         return UpdateResult(metrics | one | other)

@@ -14,9 +14,11 @@ from marl.accel.cpu.tensors import array
 Shares = list[tuple[Pass, slice]]
 
 
-def with_gradients(value: Tensor, weights: Sequence[Tensor], gradients: Sequence[Tensor]) -> Tensor:
+def with_gradients(
+    value: Tensor, weights: Sequence[Tensor], gradients: Sequence[np.ndarray]
+) -> Tensor:
     """A scalar that autograd can take back to ``weights``, whose gradients a kernel has found."""
-    known: Tensor = _Known.apply(value, gradients, *weights)
+    known: Tensor = _Known.apply(value, [*map(torch.from_numpy, gradients)], *weights)
     return known
 
 
@@ -72,7 +74,8 @@ class _Differentiable(torch.autograd.Function):
             return own.backward(*(None if d is None else d[part] for d in given))
 
         d_inputs, d_weights = zip(*on_each(run, ctx.shares), strict=True)
-        return None, None, *map(_joined, zip(*d_inputs, strict=True)), *summed(d_weights)
+        of_inputs = map(_joined, zip(*d_inputs, strict=True))
+        return None, None, *of_inputs, *map(torch.from_numpy, summed(d_weights))
 
 
 class _Known(torch.autograd.Function):

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,33 +12,28 @@ from marl.learners.optimiser import Optimiser
 STEP = Restated(Optimiser, "step", "_follow_gradients", "_follow_settings")
 
 
-def require_trains(witness: Witness, optimiser: Optimiser, weights: Sequence[Tensor]) -> None:
-    """Decline unless the optimiser is as shipped, and trains just these weights."""
-    witness.methods(optimiser, STEP)
-    if type(own := witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
-        raise DeclinedError("the optimiser is not one of torch's")
-    for hooks in (own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks):
-        if witness.see(len, hooks):  # they might run on the second thread
-            raise DeclinedError("the optimiser has a hook")
-    trained = witness.attribute(optimiser, "parameters")
-    if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
-        raise DeclinedError("some weights are tied, frozen or added")
+class Descent:
+    """``optimiser.step``, from gradients. It declines unless that trains just these weights."""
 
+    def __init__(self, witness: Witness, optimiser: Optimiser, weights: Sequence[Tensor]) -> None:
+        witness.methods(optimiser, STEP)
+        if type(own := witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
+            raise DeclinedError("the optimiser is not one of torch's")
+        for hooks in (own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks):
+            if witness.see(len, hooks):  # they might run on another thread
+                raise DeclinedError("the optimiser has a hook")
+        trained = witness.attribute(optimiser, "parameters")
+        if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
+            raise DeclinedError("some weights are tied, frozen or added")
+        self._optimiser, self._weights = optimiser, weights
 
-def require_plain(weights: Sequence[Tensor]) -> None:
-    for weight in weights:
-        hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
-        if hooks or not (weight.requires_grad and weight.is_contiguous()):
-            raise DeclinedError("a weight has a hook, is frozen, or has gaps in memory")
+    def require_plain(self) -> None:
+        for weight in self._weights:
+            hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
+            if hooks or not (weight.requires_grad and weight.is_contiguous()):
+                raise DeclinedError("a weight has a hook, is frozen, or has gaps in memory")
 
-
-def step(
-    optimiser: Optimiser,
-    weights: Sequence[Tensor],
-    gradients: Sequence[Tensor],
-    losses: Mapping[str, Tensor],
-) -> Tensor:
-    """``optimiser.step(losses)``."""
-    for weight, gradient in zip(weights, gradients, strict=True):
-        weight.grad = gradient
-    return optimiser._follow_gradients(losses)
+    def step(self, gradients: Sequence[np.ndarray], losses: Mapping[str, Tensor]) -> Tensor:
+        for weight, gradient in zip(self._weights, gradients, strict=True):
+            weight.grad = torch.from_numpy(gradient)
+        return self._optimiser._follow_gradients(losses)

@@ -111,7 +111,7 @@ def _block(
 
 
 _wide = _strips((ROWS, *(height for height in (4, 2, 1) if height < ROWS)), VECTORS, LANES)
-_narrow, _quad, _single = (_strips((8, 4, 1), 1, lanes) for lanes in (LANES, 4, 1))
+_narrow, _eight, _quad, _single = (_strips((8, 4, 1), 1, lanes) for lanes in (LANES, 8, 4, 1))
 
 
 @compiled(inner=True, no_cfunc_wrapper=False)
@@ -122,6 +122,7 @@ def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int
         return 0
     j = _wide(a, b, start, c, 0)
     j = _narrow(a, b, start, c, j)
+    j = _eight(a, b, start, c, j)
     j = _quad(a, b, start, c, j)
     _single(a, b, start, c, j)
     return 1

@@ -10,8 +10,9 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from marl.accel.cpu import descent, layers
+from marl.accel.cpu import layers
 from marl.accel.cpu.autograd import with_gradients
+from marl.accel.cpu.descent import Descent
 from marl.accel.cpu.passes import Pass, require_shape
 from marl.accel.cpu.q_gradient import Method, Rows, SumPass, Weights, q_gradient
 from marl.accel.cpu.qmix_pass import QMixPass
@@ -33,7 +34,7 @@ RETURNS = Restated(Returns, "td_lambda", "discounts", "raw", "scaled")
 STEPS, VDN = Restated(EpisodeBatch, "real_steps"), Restated(VDNMixer, "forward")
 UPDATE = Restated(QLearner, "update", "loss", "descend")
 
-Gradient = Callable[[EpisodeBatch, Tensor], tuple[TDLoss, list[Tensor]]]
+Gradient = Callable[[EpisodeBatch, Tensor], tuple[TDLoss, list[np.ndarray]]]
 """From a batch and its mask to the loss, and its gradient for each weight."""
 
 
@@ -51,13 +52,13 @@ def update(witness: Witness, learner: QLearner) -> Kernel:
     """On networks this small, autograd's own bookkeeping would take a tenth of the time."""
     witness.methods(learner, UPDATE)
     weights, gradient = _gradient(witness, learner)
-    descent.require_trains(witness, optimiser := witness.attribute(learner, "optimiser"), weights)
+    descent = Descent(witness, witness.attribute(learner, "optimiser"), weights)
 
     def directly(batch: EpisodeBatch, clock: Clock) -> Any:
-        descent.require_plain(weights)
+        descent.require_plain()
         td, gradients = gradient(batch, batch.step_mask if learner.mixer else batch.decision_mask)
         losses = {"loss": td.loss}
-        grad_norm = descent.step(optimiser, weights, gradients, losses)
+        grad_norm = descent.step(gradients, losses)
         learner.targets.follow(clock.updates + 1)
         return UpdateResult({**losses, **td.metrics, "grad_norm": grad_norm}, td.priorities)
 
@@ -84,7 +85,7 @@ def _gradient(witness: Witness, learner: QLearner) -> tuple[list[Tensor], Gradie
     weights = require_cpu(witness, agent + mixer)
     views = (Views(agent), Views(mixer)), (Views(target_agent), Views(target_mixer))
 
-    def gradient(batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, list[Tensor]]:
+    def gradient(batch: EpisodeBatch, mask: Tensor) -> tuple[TDLoss, list[np.ndarray]]:
         if mask.shape != (batch.step_mask if mixing else batch.decision_mask).shape:
             raise DeclinedError("none is written for a mask of that shape")
         counts = np.count_nonzero(mask.numpy(), (1, 2))

@@ -10,8 +10,6 @@ from itertools import pairwise
 from typing import Any, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
 
 from marl.accel.cpu.spare_cores import together
 
@@ -43,5 +41,13 @@ def on_each(job: Callable[..., T], shares: Sequence[tuple[Any, ...]]) -> list[T]
     return together(*[partial(job, *share) for share in shares])
 
 
-def summed(by_share: Sequence[Sequence[np.ndarray]]) -> list[Tensor]:
-    return [torch.from_numpy(sum(rest, d)) for d, *rest in zip(*by_share, strict=True)]
+def summed(by_share: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
+    return [sum(rest, d) for d, *rest in zip(*by_share, strict=True)]
+
+
+def keep_freed_memory() -> None:
+    """Or glibc would give a share's arrays back to the system, and fetch them again page by page.
+
+    It keeps twice as much as the largest block that it has seen freed, up to blocks of 32 MiB.
+    """
+    np.empty(30_000_000, np.uint8)

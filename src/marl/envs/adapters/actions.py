@@ -39,9 +39,15 @@ class ActionWriter:
             self._last_choice[index, : len(agent.branches)] = np.array(agent.branches) - 1
             for start, last in zip(starts[:-1], self._last_choice[index], strict=True):
                 self._allowed[index, start : start + last + 1] = True
+        self._plain: list[range] = []  # each agent's actions, if all just make one choice
+        if all(isinstance(space, spaces.Discrete) for space in agent_spaces):
+            self._plain = [range(own.start, own.start + own.n) for own in agent_spaces]  # type: ignore[attr-defined]
 
     def write(self, actions: Actions) -> list[Any]:
         """One action per agent. It lies in its space even if the entry meant nothing."""
+        if self._plain and actions.discrete.ndim == 2:  # the usual case, in a third of the time
+            chosen = zip(actions.discrete[:, 0].tolist(), self._plain, strict=True)
+            return [own[min(max(choice, 0), len(own) - 1)] for choice, own in chosen]
         discrete = np.minimum(np.maximum(actions.discrete, 0), self._last_choice)
         return [
             agent.decode(discrete[..., index, :], actions.continuous[..., index, :])

@@ -6,6 +6,7 @@ order of ``gymnasium.spaces.flatten``. Unequal agents are padded with zeros.
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from operator import getitem
@@ -89,6 +90,8 @@ class ObservationReader:
         self._sensors: dict[str, Sensor] = {}
         self._readings = [list(self._lay_out(*seat)) for seat in enumerate(agent_spaces)]
         self.sensors = tuple(self._sensors[name] for name in sorted(self._sensors))
+        shapes = {space.shape if isinstance(space, spaces.Box) else () for space in agent_spaces}
+        self._is_one_vector = [*map(len, shapes)] == [1] and len(self.sensors) == 1
 
     def read(
         self, observations: Sequence[Any], batch: tuple[int, ...] = (), absent: Collection[Any] = ()
@@ -99,6 +102,11 @@ class ObservationReader:
             raise EnvError(
                 f"Got {counted(len(observations), 'observation')} for {counted(n_agents, 'agent')}."
             )
+        if self._is_one_vector and not batch:  # the usual case, in a quarter of the time
+            with suppress(TypeError, ValueError, OverflowError):  # then the long way says why
+                (sensor,) = self.sensors
+                if (joined := np.array(observations, sensor.dtype)).shape[1:] == sensor.shape:
+                    return {sensor.name: joined}
         arrays = {s.name: np.zeros((*batch, n_agents, *s.shape), s.dtype) for s in self.sensors}
         for agent, observation in enumerate(observations):
             if observation is None:
