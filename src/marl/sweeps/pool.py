@@ -50,9 +50,9 @@ class LocalPool(Pool):
             first, load = trial.index % len(self._gpus), Counter(self._gpu_of.values())
             gpu = min(self._gpus[first:] + self._gpus[:first], key=lambda name: load[name])
             variables["CUDA_VISIBLE_DEVICES"] = self._gpu_of[trial] = gpu
-        each = self._cores // at_once
+        each = min(self._cores // at_once, asked_threads())
         if launch.n_threads == cores == 1 < each:  # updates use the spare ones, as in a lone run
-            variables["OMP_NUM_THREADS"] = str(min(each, asked_threads()))
+            variables["OMP_NUM_THREADS"] = str(each)
         nursery = self._nursery_for(launch)
         self._running[trial] = nursery, nursery.start(launch.folder, variables)
 
