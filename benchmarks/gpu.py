@@ -26,7 +26,7 @@ ON_GPU = ["use_cuda=True"]
 RECORDED = [*ON_GPU, "backend=compile"]
 SHORT, ACTING = "fragment_steps=16", "act_on_gpu=True"
 # The limits add up to 470 seconds.
-WHOLE_RUNS, EAGER, COMPILED, SEEDS = 60, 35, 85, 100
+WHOLE_RUNS, EAGER_W3, EAGER, COMPILED, SEEDS = 60, 25, 45, 80, 90
 
 
 def whole_runs() -> None:
@@ -70,7 +70,7 @@ def main(release: str | None = None) -> None:
     print("Whole runs:", last_lines([__file__, "--whole-runs"], WHOLE_RUNS), flush=True)
     before = Path(release).resolve() if release else HERE
     for workload, title, words, limit, folder in [
-        ("W3", "eager", ON_GPU, EAGER, before),
+        ("W3", "eager", ON_GPU, EAGER_W3, before),
         ("W3", "backend=compile", [*RECORDED, "buffer_cpu_only=False"], COMPILED, HERE),
         ("W5", "backend=torch", [*ON_GPU, "backend=torch"], EAGER, HERE),
         ("W5", "backend=auto", ON_GPU, EAGER, HERE),

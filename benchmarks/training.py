@@ -212,15 +212,16 @@ def measure(name: str, words: list[str]) -> None:
         meter = Meter(parts, loop)
         with suppress(TimeIsUpError):
             loop.train()
-        spent, elapsed = meter.seconds.copy(), meter.elapsed
+        spent, elapsed, peak = meter.seconds.copy(), meter.elapsed, peak_bytes()
         rate = (loop.clock.t_env - meter.first_step) / elapsed
         # Its hooks would have torch.compile start again, and the share is of the CPU's rate.
-        flops = flops_a_step(parts, loop) if config.values["backend"] != "compile" else 0
+        is_counted = config.values["backend"] != "compile" and not config.values["use_cuda"]
+        flops = flops_a_step(parts, loop) if is_counted else 0
     sampling = elapsed - spent["collect"] - spent["learn"]  # with storing, and the loop itself
     split = spent["step"], spent["collect"] - spent["step"], sampling, spent["learn"]
     shares = "".join(f"{seconds / elapsed:10.0%}" for seconds in split)
     used = rate * flops / (multiply_rate() * psutil.cpu_count())
-    print(f"{name:20}{rate:10,.0f}{shares}{peak_bytes() / 1e6:9,.0f}{used:10.0%}", flush=True)
+    print(f"{name:20}{rate:10,.0f}{shares}{peak / 1e6:9,.0f}{used:10.0%}", flush=True)
 
 
 def main(arguments: list[str]) -> None:
