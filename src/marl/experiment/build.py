@@ -21,7 +21,7 @@ from marl.core.errors import ConfigError
 from marl.core.garbage import importing
 from marl.core.memory import Need
 from marl.core.schedules import Schedule
-from marl.core.scheme import team_layout
+from marl.core.scheme import Layout, team_layout
 from marl.core.seeding import Stream, derive_seed, generator
 from marl.core.specs import ActionSpec, EnvSpec
 from marl.experiment import room
@@ -133,9 +133,13 @@ def build_learner(settings: RunSettings, spec: EnvSpec) -> tuple[Learner, Backen
     return learner, accelerate(learner, settings.backend, settings.precision), weights.need
 
 
-def build_feed(settings: RunSettings, learner: Learner, t_env: int) -> Feed:
+def batch_layout(settings: RunSettings, learner: Learner) -> Layout:
     common_reward = settings.runner.settings.rewards.common_reward
-    layout = team_layout(learner.spec, common_reward).extended(learner.mac.extra_scheme())
+    return team_layout(learner.spec, common_reward).extended(learner.mac.extra_scheme())
+
+
+def build_feed(settings: RunSettings, learner: Learner, t_env: int) -> Feed:
+    layout = batch_layout(settings, learner)
     rng = generator(settings.seed, Stream.SAMPLING, t_env)
     feeding = FeedContext(learner, layout, choose_device(settings), rng, settings.t_max)
     if settings.feed:

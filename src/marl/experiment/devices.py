@@ -11,9 +11,9 @@ from marl.config import RunSettings
 from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.core.errors import SettingError
-from marl.core.scheme import Layout, team_layout
+from marl.core.scheme import Layout
 from marl.core.specs import EnvSpec
-from marl.experiment.build import build_learner, choose_device
+from marl.experiment.build import batch_layout, build_learner, choose_device
 from marl.learners.base import Learner
 
 MOST_UPDATES = 6  # the first compile, or record their graphs
@@ -37,8 +37,7 @@ def is_gpu_faster(settings: RunSettings, spec: EnvSpec, episode_steps: int) -> t
 def seconds_an_update(settings: RunSettings, spec: EnvSpec, episode_steps: int) -> float:
     """Of a learner that is then thrown away, with the batch's way to the device."""
     learner, device = build_learner(settings, spec)[0], choose_device(settings)
-    common_reward = settings.runner.settings.rewards.common_reward
-    layout = team_layout(spec, common_reward).extended(learner.mac.extra_scheme())
+    layout = batch_layout(settings, learner)
     batch, seconds = _noise(layout, *batch_shape(learner, episode_steps)), list[float]()
     while len(seconds) < MOST_UPDATES and sum(seconds[1:]) < ENOUGH_SECONDS:
         began = time.perf_counter()

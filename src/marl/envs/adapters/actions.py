@@ -45,7 +45,7 @@ class ActionWriter:
 
     def write(self, actions: Actions) -> list[Any]:
         """One action per agent. It lies in its space even if the entry meant nothing."""
-        if self._plain and actions.discrete.ndim == 2:  # the usual case, in a third of the time
+        if self._plain and actions.discrete.ndim == 2:  # the usual case needs no arrays
             chosen = zip(actions.discrete[:, 0].tolist(), self._plain, strict=True)
             return [own[min(max(choice, 0), len(own) - 1)] for choice, own in chosen]
         discrete = np.minimum(np.maximum(actions.discrete, 0), self._last_choice)
@@ -72,7 +72,7 @@ class ActionWriter:
 
     def with_idle(self, actions: Actions, idle: np.ndarray, allowed: np.ndarray) -> Actions:
         """``actions``, with the first allowed choice for ``idle`` agents: theirs meant nothing."""
-        if not np.count_nonzero(idle):  # a third of the time of any()
+        if not np.count_nonzero(idle):  # quicker than any() on a few
             return actions
         discrete = np.where(idle[:, None], best_choices(self.spec, allowed), actions.discrete)
         return Actions(discrete, np.where(idle[:, None], 0, actions.continuous))

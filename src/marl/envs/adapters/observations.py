@@ -102,7 +102,7 @@ class ObservationReader:
             raise EnvError(
                 f"Got {counted(len(observations), 'observation')} for {counted(n_agents, 'agent')}."
             )
-        if self._is_one_vector and not batch:  # the usual case, in a quarter of the time
+        if self._is_one_vector and not batch:  # the usual case is one call
             with suppress(TypeError, ValueError, OverflowError):  # then the long way says why
                 (sensor,) = self.sensors
                 if (joined := np.array(observations, sensor.dtype)).shape[1:] == sensor.shape:
