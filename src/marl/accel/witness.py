@@ -1,6 +1,6 @@
 """Looking at code and objects in such a way that any later change to them is noticed."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from operator import attrgetter, call, is_
 from typing import Any, ClassVar, TypeVar
 
@@ -41,17 +41,28 @@ class Witness:
         self._reads: list[Callable[[Any], Any]] = []
         self._of: list[Any] = []
         self._values: list[Any] = []
+        self._empty: list[Sized] = []
         self._seen: set[object] = set()
 
     def see(self, read: Callable[[Any], T], of: Any) -> T:
         """``read(of)``, which must give the very same object for as long as the plan holds."""
-        self._reads.append(read)
-        self._of.append(of)
-        self._values.append(value := read(of))
+        value = read(of)
+        if (fact := (read, id(of))) not in self._seen:
+            self._seen.add(fact)
+            self._reads.append(read)
+            self._of.append(of)
+            self._values.append(value)
         return value
 
+    def are_empty(self, *tables: Sized) -> bool:
+        if any(tables):
+            return not any(self.see(len, table) for table in tables)
+        self._empty += tables  # most facts are of this kind, which is the quickest to check
+        return True
+
     def still_holds(self) -> bool:
-        return all(map(is_, map(call, self._reads, self._of), self._values))
+        same = map(is_, map(call, self._reads, self._of), self._values)
+        return all(same) and not any(self._empty)
 
     def attribute(self, part: object, name: str) -> Any:
         if isinstance(part, nn.Module):  # its own lookup is slow
@@ -106,7 +117,7 @@ class Witness:
         if "hooks on all" not in self._seen:
             self._seen.add("hooks on all")
             hooks += [getattr(hooks_on_all, f"_global_{name}") for name in _HOOKS]
-        if any(self.see(len, table) for table in hooks):
+        if not self.are_empty(*hooks):
             raise DeclinedError(f"a {type(module).__name__} has a hook")
 
     def _is_inherited(self, kind: type, owner: type, name: str) -> None:

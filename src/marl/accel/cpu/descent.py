@@ -1,11 +1,13 @@
 """Handing an optimiser the gradients that a kernel has found, without autograd."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from marl.accel.cpu.adam import AdamStep
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.learners.optimiser import Optimiser
 
@@ -19,13 +21,15 @@ class Descent:
         witness.methods(optimiser, STEP)
         if type(own := witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
             raise DeclinedError("the optimiser is not one of torch's")
-        for hooks in (own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks):
-            if witness.see(len, hooks):  # they might run on another thread
-                raise DeclinedError("the optimiser has a hook")
+        if not witness.are_empty(own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks):
+            raise DeclinedError("the optimiser has a hook")  # it might run on another thread
         trained = witness.attribute(optimiser, "parameters")
         if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
             raise DeclinedError("some weights are tied, frozen or added")
         self._optimiser, self._weights = optimiser, weights
+        self._adam: AdamStep | None = None
+        with suppress(DeclinedError):
+            self._adam = AdamStep(witness, optimiser, weights)
 
     def require_plain(self) -> None:
         for weight in self._weights:
@@ -36,4 +40,5 @@ class Descent:
     def step(self, gradients: Sequence[np.ndarray], losses: Mapping[str, Tensor]) -> Tensor:
         for weight, gradient in zip(self._weights, gradients, strict=True):
             weight.grad = torch.from_numpy(gradient)
-        return self._optimiser._follow_gradients(losses)
+        norm = self._adam(gradients) if self._adam else None
+        return self._optimiser._follow_gradients(losses) if norm is None else norm
