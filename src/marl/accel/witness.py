@@ -1,5 +1,6 @@
 """Looking at code and objects in such a way that any later change to them is noticed."""
 
+import sys
 from collections.abc import Callable, Sized
 from operator import attrgetter, call, is_
 from typing import Any, ClassVar, TypeVar
@@ -46,6 +47,7 @@ class Witness:
 
     def see(self, read: Callable[[Any], T], of: Any) -> T:
         """``read(of)``, which must give the very same object for as long as the plan holds."""
+        of = sys.intern(of) if isinstance(of, str) else of
         value = read(of)
         if (fact := (read, id(of))) not in self._seen:
             self._seen.add(fact)

@@ -24,7 +24,7 @@ class Actor:
             return self._no_decision()
         if slots[-1] >= self._n_slots:
             self._grow(int(slots[-1]) + 1)
-        if first.any():
+        if np.count_nonzero(first):
             starting = torch.from_numpy(slots[first])
             for name, blank in self._blank.items():
                 self._memory[name] = self._memory[name].index_put((starting,), blank)

@@ -31,7 +31,7 @@ class JointActions:
 
     def split(self, joint: np.ndarray) -> np.ndarray:
         """``[...]`` to ``[..., branches]``."""
-        return self._choices[joint]
+        return self._choices.take(joint, 0)
 
     def index(self, actions: Tensor) -> Tensor:
         """``[..., branches]`` to ``[...]``."""

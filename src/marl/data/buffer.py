@@ -78,10 +78,10 @@ class ReplayBuffer:
 
     def insert(self, episode: Episode) -> None:
         """Add an episode, and forget the oldest ones until it fits."""
-        self._make_room(len(episode))
-        self._rows.append(episode.rows, len(episode) + 1)
+        self._make_room(steps := len(episode))
+        self._rows.append(episode.rows, steps + 1)
         self._constants.append({k: np.asarray(v)[None] for k, v in episode.constants.items()}, 1)
-        self._index.append(len(episode) + 1, self._n_items(len(episode)))
+        self._index.append(steps + 1, self._n_items(steps))
 
     def insert_episode_batch(self, batch: EpisodeBatch) -> None:
         for episode in batch.episodes():
@@ -143,7 +143,7 @@ class ReplayBuffer:
         self.rng.bit_generator.state = state["rng"]
 
     def _n_items(self, length: Any) -> Any:
-        return -(-length // self.window) if self.window else np.ones_like(length)
+        return -(-length // self.window) if self.window else 1 + 0 * length
 
     def _make_room(self, steps: int) -> None:
         while len(self._index) and (

@@ -1,6 +1,7 @@
 """Boiling episodes and updates down to the numbers that are logged."""
 
 from collections.abc import Iterable, Mapping
+from statistics import fmean
 from typing import TypeGuard
 
 import torch
@@ -83,7 +84,7 @@ class EpisodeStatistics(Means):
             own = {
                 "return": summary.common_return,
                 "team_return": summary.team_return,
-                "individual_return": summary.agent_returns.mean(),
+                "individual_return": fmean(summary.agent_returns.tolist()),
                 "ep_length": summary.length,
             }
             if self._per_agent:

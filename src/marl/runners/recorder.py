@@ -55,7 +55,7 @@ class Recorder:
 
     def note(self, slots: np.ndarray, decision: Decision) -> None:
         """Store the answer to each slot's latest row."""
-        at = slots, self._last_row[slots]
+        at, _ = self._latest(slots)
         discrete, continuous = decision.actions
         answers = {"actions": discrete, "continuous_actions": continuous, **decision.extras}
         for name, values in answers.items():
@@ -107,20 +107,30 @@ class Recorder:
         if slots[-1] >= len(self._last_row):
             self._grow(axis=0, by=int(slots[-1]) + 1 - len(self._last_row))
             self._shown = list(rows.view)
-        if first.any():
+        if np.count_nonzero(first):
             self._whole[slots[first]] = True
             self._last_row[slots[first]] = -1
             for slot in slots[first].tolist():
                 self._cut_before.pop(slot, None)
-        at = slots, self._last_row[slots] + 1
-        self._last_row[slots] = at[1]
-        self._longest = int(at[1].max())
+        self._last_row[slots] += 1
+        at, self._longest = self._latest(slots)
         if self._longest >= self._data["alive"].shape[1]:
             self._grow(axis=1, by=self._longest)
         for name, array in rows.view.items():
             self._data[name][at] = array[part]
         self._data["team_reward"][at] = rows.team_reward[part, None]
         self._data["agent_rewards"][at] = rows.rewards[part]
+
+    def _latest(self, slots: np.ndarray) -> tuple[tuple[Any, Any], int]:
+        """An index of these slots' latest rows, and the furthest of those rows."""
+        rows = self._last_row[slots]
+        distinct = set(rows.tolist())
+        are_level = len(distinct) == 1 and len(slots) == len(self._last_row)
+        furthest = max(distinct, default=0)
+        return (slice(None), furthest) if are_level else (
+            slots,
+            rows,
+        ), furthest  # a slice is quicker
 
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():

@@ -32,7 +32,7 @@ class Watchdog:
 
     def _check_masks(self, rows: Rows) -> None:
         allowed = rows.view["avail_actions"][rows.n_ended :]
-        if self._warned or allowed.all():
+        if self._warned or np.count_nonzero(allowed) == allowed.size:
             return
         can_choose = np.logical_or.reduceat(allowed, self._starts, -1).all(-1)
         if len(stuck := np.argwhere(rows.view["acts"][rows.n_ended :] > can_choose)):

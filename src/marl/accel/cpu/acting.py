@@ -7,10 +7,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.accel.cpu import layers, step_kernels
+from marl.accel.cpu import layers
 from marl.accel.cpu.passes import require_shape
 from marl.accel.cpu.shares import on_each, shares_of
-from marl.accel.cpu.tensors import array, require_cpu
+from marl.accel.cpu.step_kernels import agent_step, choose
+from marl.accel.cpu.tensors import Views, array, require_cpu
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.controllers.base import Memory, Situation
@@ -41,44 +42,40 @@ def step(witness: Witness, mac: NetworkController) -> Kernel:
             witness.module(part, layers.IDENTITY)
     except DeclinedError:
         only_joins = False
-    views: dict[tuple[int, ...], list[list[np.ndarray]]] = {}
-    is_recurrent = len(by_layer[1]) == 4
-    n_weights = sum(own[0].size for layer in by_layer for own in _as_sets(layer))  # of one agent
+    views, is_recurrent = Views(weights, partial(_by_layer, by_layer)), len(by_layer[1]) == 4
+    n_weights = sum(own[0].size for layer in views.now() for own in layer)  # of one agent
 
     def one_step(view: View, memory: Memory) -> Any:
         if torch.is_grad_enabled():
             return NotImplemented
-        # Training and loading write weights in place, but assigning their data moves them.
-        if (places := tuple(map(Tensor.data_ptr, weights))) not in views:
-            views.clear()
-            views[places] = [_as_sets(layer) for layer in by_layer]
-        parts = [view[name] for name in encoder.names]
-        if not only_joins:
+        if only_joins:
+            parts = [view[name] for name in encoder.names]
+        else:
             fields = {
                 n: torch.from_numpy(view[n][:, None]) for n in (*encoder.names, "alive", "acts")
             }
             parts = [encoder(fields).numpy()[:, 0]]
-        x = np.concatenate([*parts, memory["last_action"].numpy()], -1, dtype=np.float32)
-        hidden, forward = (
-            memory["hidden"],
-            partial(step_kernels.agent_step, views[places], mac.n_ids),
-        )
-        given = _plain(x), hidden.numpy(), view["acts"]
-        require_shape("the agents' masks", view["acts"], x.shape[:2])
+        if mac.n_last:
+            parts.append(memory["last_action"].numpy())
+        x = _plain(np.concatenate(parts, -1) if len(parts) > 1 else parts[0], np.float32)
+        hidden, acts, own = memory["hidden"], _plain(view["acts"]), (views.now(), mac.n_ids)
+        given = x, _plain(hidden.numpy()), acts
+        require_shape("the agents' masks", acts, x.shape[:2])
         if len(cuts := shares_of((len(x), 1, x.shape[1]), n_weights)) == 1:
-            outputs, features = forward(*given)
+            outputs, features = agent_step(*own, *given)
         else:
-            shares = [tuple(own[cut] for own in given) for cut in cuts]
-            outputs, features = map(np.concatenate, zip(*on_each(forward, shares), strict=True))
+            by_share = on_each(agent_step, [(*own, *(a[cut] for a in given)) for cut in cuts])
+            outputs, features = map(np.concatenate, zip(*by_share, strict=True))
         hidden = torch.from_numpy(features[:, 0]) if is_recurrent else hidden
         return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), hidden)
 
     return one_step
 
 
-def _as_sets(layer: list[Tensor]) -> list[np.ndarray]:
-    arrays = [weight.detach().numpy() for weight in layer]
-    return arrays if arrays[0].ndim == 3 else [own[None] for own in arrays]
+def _by_layer(by_layer: layers.Layers, arrays: list[np.ndarray]) -> list[list[np.ndarray]]:
+    """Each behind an axis for the sets of weights."""
+    sets = iter(arrays if arrays[0].ndim == 3 else [own[None] for own in arrays])
+    return [[next(sets) for _ in layer] for layer in by_layer]
 
 
 def softmax_bounds(witness: Witness, mac: PolicyController) -> np.ndarray:
@@ -102,7 +99,7 @@ def sample(witness: Witness, mac: StochasticController) -> Kernel:
         noise = np.zeros(shape) if greedy else situation.rng.gumbel(size=shape)
         if situation.mode == "random":
             noise -= logits
-        chosen, log_probs = step_kernels.choose(logits, noise, _plain(available), bounds)
+        chosen, log_probs = choose(logits, noise, _plain(available), bounds)
         return chosen, logits[..., :0], log_probs
 
     return draw

@@ -28,7 +28,7 @@ def agent_step(
     lanes = linear(to_lanes(x, n_sets, n_ids), True, *first)
     if is_recurrent:
         require_shape("the agents' memory", hidden, (*acts.shape, second[1].shape[2]))
-        lanes = gru(lanes, *map(np.ascontiguousarray, (hidden, acts)), *second)
+        lanes = gru(lanes, hidden, acts, *second)
     else:
         lanes = linear(lanes, True, *second)
     features = from_lanes(lanes, *acts.shape)

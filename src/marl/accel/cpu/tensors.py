@@ -1,6 +1,7 @@
 """Torch's tensors as the arrays that kernels take."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -33,15 +34,18 @@ def constants(tensors: Sequence[Tensor]) -> list[np.ndarray]:
 class Views:
     """Of weights that are read again and again. Making them anew would cost more than a look."""
 
-    def __init__(self, weights: Sequence[Tensor]) -> None:
-        self._weights = weights
+    def __init__(
+        self, weights: Sequence[Tensor], arrange: Callable[[list[np.ndarray]], list[Any]] = list
+    ) -> None:
+        self._weights, self._arrange = weights, arrange
         self._places: list[int] = []
-        self._arrays: list[np.ndarray] = []
+        self._arranged: list[Any] = []
 
-    def now(self) -> list[np.ndarray]:
+    def now(self) -> list[Any]:
         # Training and loading write weights in place, but assigning their data moves them.
         places = [*map(Tensor.data_ptr, self._weights)]
         if places != self._places or not all(map(Tensor.is_contiguous, self._weights)):
-            self._arrays = [*map(array, self._weights)]
-            self._places = [own.ctypes.data for own in self._arrays]  # a copy's is not the weight's
-        return self._arrays
+            arrays = [*map(array, self._weights)]
+            self._places = [own.ctypes.data for own in arrays]  # a copy's is not the weight's
+            self._arranged = self._arrange(arrays)
+        return self._arranged
