@@ -47,7 +47,8 @@ class Ring:
     def gather(self, numbers: np.ndarray, real: np.ndarray | bool = True) -> dict[str, Tensor]:
         """The rows ``numbers`` in their fields' full types, and zeros where not ``real``."""
         places = np.where(real, numbers % max(self.capacity, 1), self.capacity)
-        return {name: self._take(name, places).to(f.dtype) for name, f in self.fields.items()}
+        taken = ((name, self._take(name, places), f.dtype) for name, f in self.fields.items())
+        return {name: x if x.dtype == dtype else x.to(dtype) for name, x, dtype in taken}
 
     def state_dict(self) -> State:
         # Views of the ring's two stretches, so that saving needs no second copy of the buffer.

@@ -234,7 +234,7 @@ class Learner(ABC, Generic[S, C]):
         for value in vars(self).values():
             if isinstance(value, dict | list | tuple):
                 parts += value.values() if isinstance(value, dict) else value
-        return list(dict.fromkeys(part for part in parts if isinstance(part, kind)))
+        return list(dict.fromkeys(part for part in parts if kind in type(part).__mro__))
 
     @cached_property
     def _nested(self) -> list[Optimiser | Returns]:

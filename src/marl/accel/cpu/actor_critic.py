@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from marl.accel.cpu import layers
 from marl.accel.cpu.acting import softmax_bounds
@@ -104,7 +104,8 @@ def _policy(witness: Witness, learner: ActorCriticLearner) -> tuple[list[Tensor]
 
     def read(batch: EpisodeBatch, estimates: Estimates) -> Rollout:
         start, mask = mac.start_of(batch), batch.decision_mask
-        inputs = mac.batch_inputs(batch, start), batch.alive, start["hidden"], batch.acts
+        alive, acts = (_before_last_rows(own, batch) for own in (batch.alive, batch.acts))
+        inputs = mac.batch_inputs(batch, start), alive, start["hidden"], acts
         fields = [batch[name] for name in ("avail_actions", "actions", "log_probs")]
         fields += [estimates.advantages.expand_as(mask), mask]
         terms = float(learner.clip_range()), float(learner.entropy_weight())
@@ -126,12 +127,18 @@ def _critic(witness: Witness, learner: ActorCriticLearner) -> tuple[list[Tensor]
 
     def read(batch: EpisodeBatch, estimates: Estimates) -> Rollout:
         x, filled = critic.body_inputs(batch)
+        filled = _before_last_rows(filled, batch)
         memory = torch.empty(len(batch), 0, 0) if estimates.memory is None else estimates.memory
         inputs = constants([x, filled, memory, filled])
         fields = constants([estimates.returns, batch.step_mask.expand_as(estimates.returns)])
         return Rollout(weights, inputs, _squared_error, fields, ("critic_loss",))
 
     return require_cpu(witness, weights), read
+
+
+def _before_last_rows(mask: Tensor, batch: EpisodeBatch) -> Tensor:
+    """No loss reads an episode's last row, so the network may skip it like padding."""
+    return mask & nn.functional.pad(batch["filled"][:, 1:], (0, 0, 0, 1))
 
 
 def policy_loss(witness: Witness, learner: ActorCriticLearner) -> Kernel:

@@ -39,10 +39,7 @@ def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
     """
 
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        a, b, start, c = (
-            _Matrix(code, context.make_array(kind)(context, code, value))
-            for kind, value in zip(signature.args[:4], arguments, strict=False)
-        )
+        a, b, start, c = _matrices(context, code, signature, arguments[:4])
         with _steps(code, arguments[4], c.shape[1], n_vectors * lanes) as (j, next_column):
             next_row = j.type(0)
             for height in heights:
@@ -74,6 +71,11 @@ class _Matrix:
         code = self._code
         offset = code.add(code.mul(row, self._down), code.mul(column, self._across))
         return cgutils.pointer_add(code, self._data, offset, of.as_pointer())
+
+
+def _matrices(context: Any, code: Any, signature: Any, values: Sequence[Any]) -> list[_Matrix]:
+    typed = zip(signature.args, values, strict=False)
+    return [_Matrix(code, context.make_array(kind)(context, code, value)) for kind, value in typed]
 
 
 @contextmanager
@@ -165,14 +167,36 @@ def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     product(a, b, c, c)
 
 
+@intrinsic
+def _turn_square(_: Any, source: Any, target: Any, i: Any, j: Any) -> Any:
+    """``target[j : j + 8, i : i + 8] = source[i : i + 8, j : j + 8].T``, for contiguous rows."""
+
+    def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
+        (source, target), (i, j) = _matrices(context, code, signature, arguments[:2]), arguments[2:]
+        vector, picks = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.IntType(32), 8)
+        places = (source.address(code.add(i, i.type(k)), j, vector) for k in range(8))
+        rows = [code.load(place, align=4) for place in places]
+        halves = picks([0, 8, 1, 9, 2, 10, 3, 11]), picks([4, 12, 5, 13, 6, 14, 7, 15])
+        for _ in range(3):  # each riffle moves one bit of the row's number into the column's
+            rows = [code.shuffle_vector(*rows[k::4], half) for k in range(4) for half in halves]
+        for k, row in enumerate(rows):
+            code.store(row, target.address(code.add(j, j.type(k)), i, vector), align=4)
+
+    fits = all(x.dtype == numba.float32 and x.layout == "C" for x in (source, target))
+    return (numba.void(source, target, numba.intp, numba.intp), emit) if fits else None
+
+
 @compiled(inner=True)
 def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
     """Padded with zeros to rows of ``width``."""
-    out = np.zeros((matrix.shape[1], width), np.float32)
-    for start in range(0, matrix.shape[0], 8):  # in strips, which the cache holds
-        for j in range(matrix.shape[1]):
-            for i in range(start, min(start + 8, matrix.shape[0])):
-                out[j, i] = matrix[i, j]
+    m, n = matrix.shape
+    out = np.zeros((n, width), np.float32)
+    for i in range(0, m - 7, 8):
+        for j in range(0, n - 7, 8):
+            _turn_square(matrix, out, i, j)
+    for i in range(m):
+        for j in range(n - n % 8 if i < m - m % 8 else 0, n):
+            out[j, i] = matrix[i, j]
     return out
 
 

@@ -5,8 +5,9 @@ The cuts depend on the batch alone, so gradients are summed alike on any number 
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from itertools import pairwise
+from operator import iadd
 from typing import Any, TypeVar
 
 import numpy as np
@@ -42,7 +43,8 @@ def on_each(job: Callable[..., T], shares: Sequence[tuple[Any, ...]]) -> list[T]
 
 
 def summed(by_share: Sequence[Sequence[np.ndarray]]) -> list[np.ndarray]:
-    return [sum(rest, d) for d, *rest in zip(*by_share, strict=True)]
+    """Into the first share's arrays."""
+    return [reduce(iadd, own) for own in zip(*by_share, strict=True)]
 
 
 def keep_freed_memory() -> None:

@@ -265,7 +265,7 @@ class ReplayFeed(Feed):
                 weights[places] = weights.mean()
         batch = buffer.gather(items)
         batch.weights = None if weights is None else torch.from_numpy(weights)
-        return items, batch.to(self.device)
+        return items, batch if self.device.type == "cpu" else batch.to(self.device)
 
     def _check_memory(self) -> list[str]:
         """Estimate the full size early, and again as the buffer doubles: episodes may lengthen."""
