@@ -9,8 +9,10 @@ from marl.cli.sweep import conclude, train_trial
 from marl.config.sources import Layer
 from marl.core.cores import given_cores
 from marl.core.errors import ConfigError
+from marl.core.garbage import importing
 from marl.sweeps.conduct import conduct
 from marl.sweeps.finished import Finished
+from marl.sweeps.nursery import started_early
 from marl.sweeps.pool import LocalPool
 from marl.sweeps.resources import visible_gpus
 from marl.sweeps.seeds import plan_seeds
@@ -31,12 +33,15 @@ def train_seeds(given: Layer, command: str, options: Mapping[str, Any]) -> int:
     flags = {name: value for name, value in options.items() if name.startswith("--") and value}
     for name in flags.keys() & _FOR_ONE_RUN.keys():
         raise ConfigError(f"{name} can't go with seeds: {_FOR_ONE_RUN[name]}.")
-    planned = plan_seeds(given)
-    for notice in planned.notices:
-        print(notice, file=sys.stderr)
     words = [name if value is True else f"{name}={value}" for name, value in flags.items()]
     train = partial(train_trial, flags=words)
-    failed = conduct(planned.trials, lambda _: LocalPool(given_cores(), visible_gpus(), train))
+    with started_early(train) as early:
+        with importing():  # this imports torch
+            planned = plan_seeds(given)
+        for notice in planned.notices:
+            print(notice, file=sys.stderr)
+        pool = LocalPool(given_cores(), visible_gpus(), train, early)
+        failed = conduct(planned.trials, lambda _: pool)
     if done := {t.values["seed"]: Finished(t.folder) for t in planned.trials if t not in failed}:
         print(f"\n{summary(done)}")
     return conclude(planned.trials, failed)

@@ -10,10 +10,9 @@ import os
 import pickle
 import signal
 import sys
-from collections.abc import Callable, Mapping
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import partial
-from itertools import count
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -32,14 +31,14 @@ _STOPS = (signal.SIGINT, signal.SIGTERM)
 class Nursery:
     """The sweep's side. ``train`` is pickled, and only the trials open it."""
 
-    def __init__(self, first: Launch, train: bytes) -> None:
-        self._n_threads, self._code, self._forks = first.n_threads, _edit_times(), FORKS
+    def __init__(self, n_threads: int, train: bytes) -> None:
+        self._n_threads, self._code, self._forks = n_threads, _edit_times(), FORKS
         self._pipe, far_end = multiprocessing.Pipe()
-        self._numbers = count()
+        self._n_started = 0
         self._endings: dict[int, int] = {}
-        serve = partial(_serve, first.folder, os.getpid(), train, self._forks)
+        serve = partial(_serve, os.getpid(), train, self._forks)
         with far_end:
-            self._process = spawning.start_anew(serve, first.variables, far_end)
+            self._process = spawning.start_anew(serve, process.variables_for(n_threads), far_end)
         assert self._process.pid is not None
         self.pid = self._process.pid
 
@@ -50,7 +49,7 @@ class Nursery:
 
     def start(self, folder: TrialFolder, variables: Mapping[str, str]) -> Callable[[], int | None]:
         """Returns what tells the trial's exit status, once it has one."""
-        number = next(self._numbers)
+        self._n_started = number = self._n_started + 1
         with suppress(OSError):  # if the nursery has died, its status is the trial's
             self._pipe.send_bytes(json.dumps([number, str(folder.path), variables]).encode())
         return partial(self._status_of, number)
@@ -60,6 +59,8 @@ class Nursery:
         with suppress(OSError):
             self._pipe.send_bytes(b"null")  # closing would not do if a fork of ours holds the pipe
         self._pipe.close()
+        if not self._n_started:  # it has nothing to save, and may still be importing
+            self._process.kill()
 
     def poll(self) -> int | None:
         return self._process.exitcode
@@ -73,6 +74,17 @@ class Nursery:
             while self._pipe.poll():
                 self._endings.update([json.loads(self._pipe.recv_bytes())])
         return self._endings.get(number, own)
+
+
+@contextmanager
+def started_early(train: Train) -> Iterator[list[Nursery]]:
+    """A nursery for trials of one thread, which imports torch while we do so to check them."""
+    early = [Nursery(1, spawning.pickled(train))] if FORKS else []
+    try:
+        yield early
+    finally:
+        for nursery in early:
+            nursery.hang_up()
 
 
 def _edit_times() -> dict[str, int]:
@@ -98,8 +110,8 @@ class _Fork:
             os.kill(self.pid, signal.SIGTERM)
 
 
-def _serve(first: TrialFolder, owner: int, recipe: bytes, forks: bool, pipe: Connection) -> None:
-    _write_to(first.log)
+def _serve(owner: int, recipe: bytes, forks: bool, pipe: Connection) -> None:
+    _write_to(Path(os.devnull))
     if forks:
         warm_up.prepare()
         nursery = os.getpid()
@@ -131,6 +143,7 @@ def _fork_on_request(pipe: Connection, owner: int) -> list[Any]:
                 continue
             if not (order := json.loads(pipe.recv_bytes())):
                 break
+            _write_to(TrialFolder(Path(order[1])).log)  # if the fork fails, its trial says why
             if not (pid := os.fork()):
                 for stop, handler in handlers.items():
                     signal.signal(stop, handler)

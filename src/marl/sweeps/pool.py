@@ -34,9 +34,11 @@ class Pool(ABC):
 
 
 class LocalPool(Pool):
-    def __init__(self, cores: int, gpus: Sequence[str], train: Train) -> None:
+    def __init__(
+        self, cores: int, gpus: Sequence[str], train: Train, nurseries: Sequence[Nursery] = ()
+    ) -> None:
         self._cores, self._gpus, self._train = cores, list(gpus), pickled(train)
-        self._nurseries: list[Nursery] = []
+        self._nurseries = list(nurseries)
         self._running: dict[Trial, tuple[Nursery, Callable[[], int | None]]] = {}
         self._gpu_of: dict[Trial, str] = {}
 
@@ -75,5 +77,5 @@ class LocalPool(Pool):
             return found
         for idle in {*self._nurseries} - {nursery for nursery, _ in self._running.values()}:
             idle.hang_up()
-        self._nurseries.append(Nursery(launch, self._train))
+        self._nurseries.append(Nursery(launch.n_threads, self._train))
         return self._nurseries[-1]

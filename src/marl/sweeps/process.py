@@ -38,6 +38,12 @@ class Child(Protocol):
     def terminate(self) -> None: ...
 
 
+def variables_for(n_threads: int) -> dict[str, str]:
+    """Of a trial's environment. Libraries read them as they are imported."""
+    threads = {f"{name}_NUM_THREADS": str(n_threads) for name in _THREAD_VARIABLES}
+    return threads | {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
+
+
 @dataclass(frozen=True)
 class Launch:
     """All that another machine needs to start a trial as this one would."""
@@ -49,9 +55,7 @@ class Launch:
 
     @property
     def variables(self) -> dict[str, str]:
-        """Of its environment. Libraries read them as they are imported."""
-        threads = {f"{name}_NUM_THREADS": str(self.n_threads) for name in _THREAD_VARIABLES}
-        return threads | {"PYTHONIOENCODING": "utf-8", "PYTHONUNBUFFERED": "1"}
+        return variables_for(self.n_threads)
 
     def start(self) -> "subprocess.Popen[bytes]":
         modules = os.pathsep.join(filter(None, [self.script_folder, os.getenv("PYTHONPATH")]))

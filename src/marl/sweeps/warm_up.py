@@ -4,21 +4,27 @@ import gc
 import importlib
 from contextlib import suppress
 
+from marl.core.garbage import uncollected
+
 # None of them starts a thread or touches a GPU as it is imported.
 _MODULES = (
     "marl.experiment.calls",
     "marl.experiment.run",
     "marl.accel.attach",
     "torch._dynamo",  # torch's optimisers import it
+    "git",  # Sacred imports it
     "tensorboard.compat.proto.event_pb2",
     "tensorboard.summary.writer.record_writer",
 )
 
 
 def prepare() -> None:
-    for name in _MODULES:
-        with suppress(ImportError):  # a trial that needs it will say so
-            importlib.import_module(name)
+    with uncollected():
+        for name in _MODULES:
+            with suppress(Exception):  # a trial that needs it will say what is wrong
+                importlib.import_module(name)
+        with suppress(Exception):
+            importlib.import_module("marl.accel.attach").present_fingerprints()  # they are cached
     gc.freeze()  # or each fork's collector would write to, and so copy, all that they share
 
 
