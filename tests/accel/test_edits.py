@@ -16,7 +16,7 @@ from torch.nn.utils import parametrizations, prune
 
 import marl
 from marl.accel import attach, fingerprints
-from marl.accel.cpu import spare_cores
+from marl.accel.cpu import images, spare_cores
 from marl.accel.witness import Restated
 from marl.controllers.base import Situation
 from marl.learners import returns
@@ -118,7 +118,7 @@ METHODS = [
     (restated.owner, name)
     for restated in Restated.every
     for name in restated.names
-    if name != "patch_features"
+    if name != "patch_features" and restated not in images.BY_ROW  # these have tests of their own
 ]
 
 

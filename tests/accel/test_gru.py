@@ -1,12 +1,15 @@
 """The equations, both kernels and torch's own cell agree, in values and in gradients."""
 
+import itertools
+
+import numba
 import numpy as np
 import pytest
 import torch
 
 from marl import GRU
 from marl.accel import cuda
-from marl.accel.cpu.matmul import add_product, product
+from marl.accel.cpu.matmul import add_product, product, transposed
 from marl.core.backend import accelerate
 
 
@@ -77,6 +80,23 @@ def test_the_product_covers_every_remainder(m, n):
         np.testing.assert_allclose(total, c + a @ b, atol=1e-5)
         product(left, b, b[:1], total)
         np.testing.assert_allclose(total, b[:1] + a @ b, atol=1e-5)
+
+
+@pytest.mark.parametrize("depth", [0, 256, 257, 600])
+def test_a_deep_product_starts_once(depth):
+    a, b = (
+        np.random.default_rng(0).integers(-3, 4, s).astype("f") for s in [(5, depth), (depth, 70)]
+    )
+    start, total = np.ones((1, 70), "f"), np.empty((5, 70), "f")
+    product(a, b, start, total)
+    assert (total == 1 + a @ b).all()
+
+
+def test_a_transpose_covers_every_remainder():
+    turn = numba.njit(lambda matrix, width: transposed(matrix, width))
+    for m, n in itertools.product([1, 7, 8, 19, 24], repeat=2):
+        matrix = np.arange(m * n, dtype="f").reshape(m, n)
+        assert (turn(matrix, m + 3) == np.pad(matrix.T, [(0, 0), (0, 3)])).all()
 
 
 @pytest.mark.parametrize("n_episodes", [2, 20], ids=["times in chunks", "one by one"])

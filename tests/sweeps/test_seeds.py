@@ -1,5 +1,6 @@
 """``seeds=[...]``, on the command line and in ``marl.train``, with real processes."""
 
+import multiprocessing
 import os
 import re
 import shlex
@@ -155,9 +156,11 @@ def test_ways_to_write_them():
     ],
 )
 def test_mistakes_start_nothing(words, message, tmp_path, capsys):
+    before = {*multiprocessing.active_children()}
     assert main(words.format("config=vdn env=two_step").split()) == 1
     assert message in capsys.readouterr().err
     assert not any(tmp_path.iterdir())
+    eventually(lambda: not {*multiprocessing.active_children()} - before)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,16 @@ from operator import call
 from torch import nn
 
 from marl.accel import fingerprints
-from marl.accel.cpu import acting, actor_critic, max_plus, networks, q_learning, shares, spare_cores
+from marl.accel.cpu import (
+    acting,
+    actor_critic,
+    images,
+    max_plus,
+    networks,
+    q_learning,
+    shares,
+    spare_cores,
+)
 from marl.accel.stand_in import Plan, stand_in
 from marl.accel.witness import Restated
 from marl.controllers.network import NetworkController
@@ -45,6 +54,8 @@ def attach(root: object) -> Backend:
         for kind, name, plan in PLANS:
             if isinstance(part, kind) and name not in vars(part):
                 stand_ins.append(stand_in(part, name, plan))
+        if images.has_convolutions(part) and "forward" not in vars(part):
+            stand_ins.append(stand_in(part, "forward", images.in_shares))
     if parts:  # an actor's process keeps to one core
         spare_cores.allow(True)
         shares.keep_freed_memory()

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import torch
 from torch import Tensor, nn
@@ -230,7 +230,7 @@ class Learner(ABC, Generic[S, C]):
 
     def _parts(self, kind: type[P]) -> list[P]:
         """Those in its attributes, lists and dicts now, and deeper ones as of its first update."""
-        parts = [*self._nested, *vars(self).values()]
+        parts: list[Any] = [*self._nested, *vars(self).values()]
         for value in vars(self).values():
             if isinstance(value, dict | list | tuple):
                 parts += value.values() if isinstance(value, dict) else value

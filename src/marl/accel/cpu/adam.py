@@ -6,6 +6,7 @@ For small networks, torch's way to its arithmetic takes several times as long as
 import math
 from collections.abc import Sequence
 from operator import itemgetter
+from typing import Any
 
 import numpy as np
 import torch
@@ -55,7 +56,7 @@ class AdamStep:
 
     def _sees_state(self, trained: list[Tensor]) -> bool:
         """Torch makes it at the first step, and a load or a user may replace it."""
-        states = [*map(self._optimiser.torch.state.get, self._weights)]
+        states: list[Any] = [*map(self._optimiser.torch.state.get, self._weights)]
         if not all(states) or {*map(id, trained)} != {*map(id, self._weights)}:
             return False
         by_weight = [(w, *_STATE(own)) for w, own in zip(self._weights, states, strict=True)]

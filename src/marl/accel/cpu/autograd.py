@@ -50,7 +50,8 @@ def _forward(
     wanted: Sequence[bool] | None,
 ) -> tuple[list[Tensor], Shares]:
     rows, arrays = [*map(array, inputs)], [*map(array, weights)]
-    shares = [(kind(arrays, wanted), part) for part in shares_of(inputs[0].shape, size_of(arrays))]
+    shape = (*rows[0].shape[:2], 1) if kind.is_per_team else rows[0].shape
+    shares = [(kind(arrays, wanted), part) for part in shares_of(shape, size_of(arrays))]
     outputs = on_each(lambda own, part: own.forward(*(x[part] for x in rows)), shares)
     return [_joined(parts) for parts in zip(*outputs, strict=True)], shares
 

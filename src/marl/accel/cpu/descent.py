@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from marl.accel.cpu.adam import AdamStep
+from marl.accel.cpu.tensors import are_hooked
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.learners.optimiser import Optimiser
 
@@ -32,10 +33,9 @@ class Descent:
             self._adam = AdamStep(witness, optimiser, weights)
 
     def require_plain(self) -> None:
-        for weight in self._weights:
-            hooks = weight._backward_hooks or weight._post_accumulate_grad_hooks
-            if hooks or not (weight.requires_grad and weight.is_contiguous()):
-                raise DeclinedError("a weight has a hook, is frozen, or has gaps in memory")
+        are_plain = all(w.requires_grad and w.is_contiguous() for w in self._weights)
+        if are_hooked(self._weights) or not are_plain:
+            raise DeclinedError("a weight has a hook, is frozen, or has gaps in memory")
 
     def step(self, gradients: Sequence[np.ndarray], losses: Mapping[str, Tensor]) -> Tensor:
         for weight, gradient in zip(self._weights, gradients, strict=True):

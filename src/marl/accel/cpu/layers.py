@@ -1,5 +1,7 @@
 """Reading networks as the kernels take them, and declining those that compute anything else."""
 
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 
 from marl.accel.witness import DeclinedError, Restated, Witness
@@ -19,7 +21,7 @@ RECURRENCE = Restated(GRU, "forward", "_gates")
 AGENT, QMIXER = Restated(RNNAgent, "forward", "think"), Restated(QMixer, "forward")
 ENCODER = Restated(Encoder, "forward")
 UNROLL = Restated(NetworkController, "unroll", "batch_inputs", "_inputs", "_encode")
-_WITHOUT_WEIGHTS = (
+WITHOUT_WEIGHTS = (
     IDENTITY,
     Restated(StateEncoder, "forward"),
     ENCODER,
@@ -102,11 +104,16 @@ def qmix_weights(witness: Witness, mixer: nn.Module) -> list[Tensor]:
 
 def require_no_weights(witness: Witness, encoder: nn.Module) -> None:
     """It needs no gradient, and gives the same in a target network: no weights and no dropout."""
-    if type(encoder) is not nn.ModuleList:
-        known = (kind for kind in _WITHOUT_WEIGHTS if isinstance(encoder, kind.owner))
-        witness.module(encoder, next(known, IDENTITY))
-    if isinstance(encoder, StateEncoder):
+    require_known(witness, encoder, WITHOUT_WEIGHTS)
+
+
+def require_known(witness: Witness, module: nn.Module, kinds: Sequence[Restated]) -> None:
+    """It and all modules within are of these kinds, as shipped."""
+    if type(module) is not nn.ModuleList:
+        known = (kind for kind in kinds if isinstance(module, kind.owner))
+        witness.module(module, next(known, IDENTITY))
+    if isinstance(module, StateEncoder):
         witness.code(ENCODER)
-    for inner in witness.children(encoder):
+    for inner in witness.children(module):
         if inner is not None:
-            require_no_weights(witness, inner)
+            require_known(witness, inner, kinds)

@@ -30,6 +30,7 @@ def _block_shape() -> tuple[int, int, int]:
 
 
 ROWS, VECTORS, LANES = _block_shape()
+DEPTH = 256  # rows of the right factor at a time, so that a strip of it stays in the cache
 
 
 def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
@@ -122,11 +123,13 @@ def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int
     m, n = c.shape
     if a.shape != (m, len(b)) or b.shape[1] != n or start.shape not in ((m, n), (1, n)):
         return 0
-    j = _wide(a, b, start, c, 0)
-    j = _narrow(a, b, start, c, j)
-    j = _eight(a, b, start, c, j)
-    j = _quad(a, b, start, c, j)
-    _single(a, b, start, c, j)
+    for k in range(0, max(len(b), 1), DEPTH):
+        left, right, sums = a[:, k : k + DEPTH], b[k : k + DEPTH], c if k else start
+        j = _wide(left, right, sums, c, 0)
+        j = _narrow(left, right, sums, c, j)
+        j = _eight(left, right, sums, c, j)
+        j = _quad(left, right, sums, c, j)
+        _single(left, right, sums, c, j)
     return 1
 
 
@@ -193,7 +196,7 @@ def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
     out = np.zeros((n, width), np.float32)
     for i in range(0, m - 7, 8):
         for j in range(0, n - 7, 8):
-            _turn_square(matrix, out, i, j)
+            _turn_square(matrix, out, i, j)  # type: ignore[call-arg]
     for i in range(m):
         for j in range(n - n % 8 if i < m - m % 8 else 0, n):
             out[j, i] = matrix[i, j]

@@ -13,6 +13,7 @@ class Pass(ABC):
     """A function of some episodes, ``[B, ...]`` in and out, that keeps what its gradients need."""
 
     n_unread = 0  # the first outputs, which backward does not read and callers may overwrite
+    is_per_team = False  # True if it uses its weights once a row, and not once for each agent
 
     def __init__(self, weights: list[np.ndarray], wanted: Sequence[bool] | None) -> None:
         self.weights = weights

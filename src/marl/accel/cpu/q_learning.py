@@ -93,7 +93,8 @@ def _gradient(witness: Witness, learner: QLearner) -> tuple[list[Tensor], Gradie
         rows = _rows(learner, batch, mask, count)
         online, target = (Weights(one.now(), other.now()) for one, other in views)
         method = Method(online, target, mixing, settings.double_q, float(settings.td_lambda))
-        parts = shares_of(rows.x.shape, size_of(online.agent + online.mixer))
+        n_weights = size_of(online.agent) + size_of(online.mixer) // rows.x.shape[2]
+        parts = shares_of(rows.x.shape, n_weights)
         shares = [(method, Rows(*[x[part] for x in rows])) for part in parts]
         by_share, gradients = zip(*on_each(q_gradient, shares), strict=True)
         sums = np.concatenate(by_share)

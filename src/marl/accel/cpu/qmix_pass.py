@@ -17,7 +17,7 @@ class QMixPass(Pass):
     which is one layer, and of V, which is two.
     """
 
-    n_unread = 1
+    n_unread, is_per_team = 1, True
 
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         utilities, state, real = inputs

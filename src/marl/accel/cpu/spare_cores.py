@@ -61,7 +61,8 @@ class _Board:
         self._jobs: list[_Job] = []
         self._lock = threading.RLock()  # Ctrl-C inside a condition's own `with` could leave it held
         self._changed = threading.Condition(self._lock)
-        self._pool = ThreadPoolExecutor(n_spare or 1, "spare_core")  # Python waits for it on exit
+        # Python waits for it on exit. Asking torch for its threads gives a new one that limit.
+        self._pool = ThreadPoolExecutor(n_spare or 1, "spare_core", torch.get_num_threads)
 
     def post(self, jobs: list[_Job]) -> None:
         with self._lock:

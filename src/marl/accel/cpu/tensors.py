@@ -20,6 +20,10 @@ def require_cpu(witness: Witness, weights: list[Tensor]) -> list[Tensor]:
     return weights
 
 
+def are_hooked(weights: Sequence[Tensor]) -> bool:
+    return any(w._backward_hooks or w._post_accumulate_grad_hooks for w in weights)
+
+
 def array(tensor: Tensor) -> np.ndarray:
     return np.ascontiguousarray(tensor.numpy(force=True))
 
