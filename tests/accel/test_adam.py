@@ -9,11 +9,14 @@ import torch
 from torch import nn
 from torch.optim.optimizer import register_optimizer_step_post_hook
 
+from marl import Clock
 from marl.accel.cpu import adam
 from marl.accel.cpu.descent import Descent
 from marl.accel.witness import Witness
 from marl.core.errors import DivergedError
 from marl.learners.optimiser import Optimiser, OptimiserSettings
+from tests.learners.test_every_preset import next_batch, words_for
+from tests.running import parts_of
 
 LOSS = {"loss": torch.tensor(1.0)}
 
@@ -103,6 +106,19 @@ def test_so_is_a_step_that_a_scheduler_or_a_hook_must_see(moves):
     schedulers = [torch.optim.lr_scheduler.ExponentialLR(own.torch, 0.5) for own in twins.both]
     twins.step()
     assert len(seen) == 2 and not moves and all(s.optimizer._opt_called for s in schedulers)
+
+
+@pytest.mark.parametrize("preset", ["qplex", "masac"])
+def test_it_serves_after_autograd_too(preset, moves):
+    with parts_of(words_for(preset)) as parts:
+        learner, batch = parts.learner, next_batch(parts, Clock())
+    plain = copy.deepcopy(learner)
+    for each in (learner, plain):
+        torch.manual_seed(0)
+        for _ in range(3):
+            each.learn(batch, Clock())
+    assert moves
+    torch.testing.assert_close(learner.mac.state_dict(), plain.mac.state_dict(), atol=1e-4, rtol=0)
 
 
 def test_a_gradient_that_is_not_finite_spares_the_weights():

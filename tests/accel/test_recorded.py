@@ -20,6 +20,7 @@ from tests.learners.test_every_preset import next_batch, ready_batch, words_for
 from tests.running import CHAOS, PRESETS, Run, parts_of
 
 SMALL = f"{CHAOS} use_rnn=False hidden_dim=8 test_nepisode=1 test_interval=1e9 backend=compile"
+ON_GPU = {"backend": "compile", "env_on_gpu": True}
 
 
 @pytest.fixture
@@ -209,8 +210,18 @@ def test_a_run_with_recorded_acting_resumes_exactly(graphs, tmp_path):
 
 @pytest.mark.parametrize(
     ("keys", "why"),
-    [({}, "needs backend=compile"), ({"backend": "compile", "runner": "async"}, "have no GPU")],
+    [
+        ({}, "needs backend=compile"),
+        ({"backend": "compile", "runner": "async"}, "have no GPU"),
+        (ON_GPU, "two_step has its readings in main memory"),
+        (ON_GPU | {"act_on_gpu": False}, "needs act_on_gpu"),
+        (ON_GPU | {"use_cuda": "auto"}, "needs use_cuda=True"),
+        (ON_GPU | {"env": "smax"}, "compiled=False"),
+        (ON_GPU | {"env": "soccer", "self_play": True}, "with one policy"),
+    ],
 )
-def test_acting_on_a_gpu_is_refused_where_it_would_not_happen(keys, why):
+def test_acting_on_a_gpu_is_refused_where_it_would_not_happen(keys, why, tmp_path):
     with pytest.raises(MarlError, match=why):
-        marl.train(config="vdn", env="two_step", act_on_gpu=True, **keys)
+        marl.train(
+            "vdn", **{"env": "two_step", "act_on_gpu": True} | keys, local_results_path=tmp_path
+        )

@@ -5,14 +5,17 @@ It still chooses the actions itself, on the CPU, with the run's own random numbe
 
 from typing import Any
 
+import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
 from marl.accel import recorded
 from marl.accel.stand_in import place
 from marl.accel.witness import Replacement
+from marl.controllers.base import Memory
 from marl.controllers.network import NetworkController
 from marl.core.errors import SettingError
+from marl.envs.contract import View
 
 
 def attach(copy: object, trained: object) -> None:
@@ -20,18 +23,29 @@ def attach(copy: object, trained: object) -> None:
         raise SettingError("act_on_gpu", f"a {type(copy).__name__} has no agent network to record.")
     for own, twin in ((copy.encoder, trained.encoder), (copy.agent, trained.agent)):
         if any(True for _ in twin.parameters()):  # joining vectors is not worth the way
-            place(Elsewhere(own, twin))
+            place(Elsewhere(own, "forward", twin))
+    for name in ("step", "step_inputs"):
+        place(WithTheReadings(copy, name, trained))
 
 
 class Elsewhere(Replacement):
-    """A module's ``forward``, by its twin, on rows that are padded to a bucket."""
+    """A module's method, by its twin, on rows that are padded to a bucket."""
 
-    def __init__(self, owner: nn.Module, twin: nn.Module) -> None:
-        self.owner, self.name, self._twin = owner, "forward", twin
+    def __init__(self, owner: nn.Module, name: str, twin: nn.Module) -> None:
+        self.owner, self.name, self._twin = owner, name, twin
 
     def __call__(self, *arguments: Any) -> Any:
         twin, count = self._twin, len(tree_leaves(arguments)[0])
         device = next(twin.parameters()).device
         sent = tree_map_only(Tensor, lambda x: x.to(device), recorded.padded(arguments, count))
-        result = recorded.replay(type(twin).forward, device, twin, *sent)
+        result = recorded.replay(getattr(type(twin), self.name), device, twin, *sent)
         return tree_map_only(Tensor, lambda x: x[:count].cpu(), result)
+
+
+class WithTheReadings(Elsewhere):
+    """Under ``env_on_gpu`` the masks and the memory go to the readings, and not the other way."""
+
+    def __call__(self, view: View, memory: Memory) -> Any:
+        if not any(isinstance(x, Tensor) for x in view.values()):
+            return getattr(type(self.owner), self.name)(self.owner, view, memory)
+        return super().__call__({name: torch.as_tensor(x) for name, x in view.items()}, memory)

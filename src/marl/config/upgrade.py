@@ -23,6 +23,7 @@ _AS_BEFORE: dict[str, Any] = {
     "scene_defaults": False,
     "precision": "float32",
     "act_on_gpu": False,
+    "env_on_gpu": False,
     "test_share": None,
     "test_give_up": None,
     "test_at_start": True,

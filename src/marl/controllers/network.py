@@ -88,7 +88,7 @@ class NetworkController(Controller):
     def step_inputs(self, view: View, memory: Memory) -> tuple[Tensor, AgentContext]:
         """``[R, 1, A, n_inputs]``, and its context."""
         fields = {
-            n: torch.from_numpy(view[n][:, None]) for n in (*self.encoder.names, "alive", "acts")
+            n: torch.as_tensor(view[n][:, None]) for n in (*self.encoder.names, "alive", "acts")
         }
         last = memory["last_action"][:, None] if self.n_last else None
         return self._inputs(fields, last), AgentContext(fields["alive"], fields["acts"], Extras())

@@ -49,9 +49,12 @@ class EpisodeBatch:
 
     @classmethod
     def from_episodes(cls, layout: Layout, episodes: Sequence[Episode]) -> Self:
-        """Pad ``episodes`` with zeros to the longest of them."""
-        data = _zeros(layout, len(episodes), max(map(len, episodes)) + 1, "cpu")
-        arrays = {name: tensor.numpy() for name, tensor in data.items()}
+        """Pad ``episodes`` with zeros to the longest of them. Tensors stay on their device."""
+        away = {name: x.device for name, x in episodes[-1].rows.items() if isinstance(x, Tensor)}
+        data = _zeros(layout, len(episodes), max(map(len, episodes)) + 1, "cpu", away)
+        arrays: dict[str, Any] = {
+            name: x if name in away else x.numpy() for name, x in data.items()
+        }
         for i, episode in enumerate(episodes):
             n_rows = len(episode) + 1
             arrays["filled"][i, :n_rows] = True
@@ -59,7 +62,8 @@ class EpisodeBatch:
                 if field.episode_const:
                     arrays[name][i] = episode.constants[name]
                 else:
-                    arrays[name][i, :n_rows] = episode.rows[name]
+                    rows = episode.rows[name]  # from a checkpoint, they may be of the other kind
+                    arrays[name][i, :n_rows] = torch.as_tensor(rows) if name in away else rows
         return cls.of(layout, data)
 
     def _hold(
@@ -220,11 +224,19 @@ class EpisodeBatch:
         return self._derived[name]
 
 
-def _zeros(layout: Layout, size: int, n_rows: int, device: torch.device | str) -> dict[str, Tensor]:
+def _zeros(
+    layout: Layout,
+    size: int,
+    n_rows: int,
+    device: torch.device | str,
+    away: Mapping[str, Any] = {},
+) -> dict[str, Tensor]:
     data = {"filled": torch.zeros(size, n_rows, 1, dtype=torch.bool, device=device)}
     for name, field in layout.fields.items():
         leading = (size,) if field.episode_const else (size, n_rows)
-        data[name] = torch.zeros(leading + field.shape, dtype=field.dtype, device=device)
+        data[name] = torch.zeros(
+            leading + field.shape, dtype=field.dtype, device=away.get(name, device)
+        )
     return data
 
 

@@ -15,7 +15,7 @@ class Episode:
     end neither terminated nor truncated.
     """
 
-    rows: dict[str, np.ndarray]  # field -> [L + 1, ...]
+    rows: dict[str, np.ndarray]  # field -> [L + 1, ...]; under env_on_gpu, readings are tensors
     constants: dict[str, np.ndarray] = field(default_factory=dict)  # episode_const fields
     slot: int = 0
     start_state: Mapping[str, np.ndarray] | None = None  # the controller's; None at a true start

@@ -123,6 +123,11 @@ class EnvSpec:
                     f"most {self.actions.n_choices} rows."
                 )
 
+    @property
+    def reading_names(self) -> list[str]:
+        """Of the sensors, and those of the state."""
+        return [sensor.name for sensor in (*self.sensors, *self.state)]
+
     def view_layout(self) -> dict[str, tuple[tuple[int, ...], str]]:
         """Shape and dtype of each array that one team shows at one step."""
         team = (self.n_agents,)

@@ -38,10 +38,12 @@ class Ring:
             self._grow(self._expected if is_near else int(needed * GROWTH))
         first = self.stop % self.capacity
         for name, store in self._data.items():
-            if first + count <= self.capacity and name in self._arrays:
-                self._arrays[name][first : first + count] = rows[name]
+            if isinstance(own := rows[name], Tensor):
+                self._write(store, self.capacity, self.stop, own)
+            elif first + count <= self.capacity and name in self._arrays:
+                self._arrays[name][first : first + count] = own
             else:
-                self._write(store, self.capacity, self.stop, torch.from_numpy(np.array(rows[name])))
+                self._write(store, self.capacity, self.stop, torch.from_numpy(np.array(own)))
         self.stop += count
 
     def gather(self, numbers: np.ndarray, real: np.ndarray | bool = True) -> dict[str, Tensor]:

@@ -20,7 +20,8 @@ from marl.core.stateful import State
 View = dict[str, np.ndarray]
 """What teams show: an array ``[R, ...]`` for each entry of ``EnvSpec.view_layout()``.
 
-- Each sensor, by name. A dead agent's readings are zero; a waiting one repeats its last.
+- Each sensor, by name. A dead agent's readings are zero; a waiting one repeats its last. If the
+  environment has a ``readings_device``, these and the state's are torch's tensors on it.
 - ``avail_actions`` ``[R, A, choices]``: True where an action is allowed, branch after branch.
 - ``alive`` ``[R, A]``.
 - ``acts`` ``[R, A]``: decides at this step. On an ending row it equals ``alive``, which marks the
@@ -98,6 +99,7 @@ class EnvContext:
     seed: int = 0  # for simulators that take one seed at launch; episodes get theirs in reset
     log_dir: Path | None = None  # for simulators' own logs; create it when first needed
     load_policy: Callable[[Path], RowPolicy] | None = None  # from a checkpoint, for other teams
+    device: str | None = None  # under env_on_gpu: torch's name of where the readings are wanted
 
 
 class Staging(NamedTuple):
@@ -120,6 +122,8 @@ class Environment(ABC):
     """True if no second instance can be had, so that tests must borrow this one."""
     can_replay: bool = True
     """False if ``reset`` can't start a slot again, so that no episode can be played twice."""
+    readings_device: str | None = None
+    """One that can show its readings on the context's ``device`` says so by setting this to it."""
     staging: Staging = Staging()
 
     @abstractmethod

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from marl.core.readings import join
 from marl.core.seeding import EpisodeSeeds
 from marl.core.specs import EnvSpec
 from marl.core.stateful import State
@@ -79,7 +80,6 @@ class LockstepEnvironment(Environment):
         self.restart(ended, self._seeds.take(len(ended)))
         self._show(ended)
         view = self.observe(slots)
-        join = np.concatenate
         return Rows(
             slot=join([ended, slots]),
             first=join([no[ended], over]),

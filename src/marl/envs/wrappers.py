@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.core.readings import join, put_on
 from marl.core.settings import setting
 from marl.core.specs import EnvSpec, Sensor
 from marl.envs.contract import Actions, EnvSettings
@@ -130,23 +131,24 @@ class ActionRepeat(Wrapper):
 class Frames:
     """The latest ``depth`` readings of each sensor, joined on the last axis, oldest first."""
 
-    def __init__(self, spec: EnvSpec, depth: int, n_slots: int) -> None:
+    def __init__(self, spec: EnvSpec, depth: int, n_slots: int, device: str | None = None) -> None:
         self._depth = depth
         self.spec = replace(spec, sensors=tuple(map(self._deepen, spec.sensors)))
         self.stacks = {
-            sensor.name: np.zeros((n_slots, spec.n_agents, *sensor.shape), sensor.dtype)
-            for sensor in self.spec.sensors
+            s.name: put_on(device, np.zeros((n_slots, spec.n_agents, *s.shape), s.dtype))
+            for s in self.spec.sensors
         }
 
     def fill(self, slots: Any, latest: Mapping[str, np.ndarray]) -> None:
         """Begin an episode: its first readings stand in for the earlier ones."""
         for name, stack in self.stacks.items():
-            stack[slots] = np.tile(latest[name], self._depth)
+            stack[slots] = join([latest[name]] * self._depth, -1)
 
     def push(self, latest: Mapping[str, np.ndarray]) -> None:
         for name, stack in self.stacks.items():
             width = stack.shape[-1] // self._depth
-            stack[..., :-width] = stack[..., width:]
+            if self._depth > 1:
+                stack[..., :-width] = join([stack[..., width:]])  # torch can't shift in place
             stack[..., -width:] = latest[name]
 
     def _deepen(self, sensor: Sensor) -> Sensor:

@@ -109,6 +109,7 @@ def runner_context(
         spectators=spectators,
         mac=settings.mac,
         backend=settings.backend,
+        device=str(choose_device(settings)),
     )
 
 

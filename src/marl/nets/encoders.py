@@ -46,7 +46,7 @@ class VectorStandardiser(Observer):
         readings = steps_of(episodes, self.name)
         if readings.ndim == 3:  # one per agent, and the dead read zero
             readings = readings[steps_of(episodes, "alive")]
-        self.moments.update(torch.from_numpy(readings))
+        self.moments.update(torch.as_tensor(readings))
 
     def forward(self, x: Tensor) -> Tensor:
         return self.moments.standardise(x).clamp(-STANDARD_LIMIT, STANDARD_LIMIT)

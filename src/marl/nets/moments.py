@@ -8,6 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from marl.core.episode import Episode
+from marl.core.readings import join
 
 MIN_VARIANCE = 1e-8
 
@@ -25,7 +26,7 @@ class Observer(nn.Module, ABC):
 
 def steps_of(episodes: Sequence[Episode], field: str) -> np.ndarray:
     """``[steps, ...]``. An episode's last row is no step, and may be the next fragment's first."""
-    return np.concatenate([episode.rows[field][:-1] for episode in episodes])
+    return join([episode.rows[field][:-1] for episode in episodes])
 
 
 class RunningMoments(nn.Module):

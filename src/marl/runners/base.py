@@ -41,6 +41,7 @@ class RunnerContext:
     spectators: Sequence[Spectator] = ()  # of the environments in this process
     mac: Part[Any] | None = None  # for runners that build acting copies elsewhere; final at attach
     backend: BackendName = "auto"  # of those copies
+    device: str = "cpu"  # the learner's
 
 
 class Runner(ABC):

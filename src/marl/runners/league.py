@@ -10,7 +10,7 @@ from marl.controllers.base import Controller
 from marl.core.clock import Clock
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
-from marl.core.errors import EnvError
+from marl.core.errors import EnvError, SettingError
 from marl.core.rewards import RewardSettings
 from marl.core.seeding import EpisodeSeeds, Stream, derive_seed, generator
 from marl.core.stateful import State
@@ -46,6 +46,8 @@ class LeagueRunner:
     def __init__(
         self, settings: RunnerSettings, context: RunnerContext, expected: Collection[str] = ()
     ) -> None:
+        if settings.env_on_gpu:
+            raise SettingError("env_on_gpu", "it is for a run with one policy.")
         self.settings, self.context = settings, context
         self.self_play: SelfPlay | None = None
         self.test_opponents: Mapping[str, Player] = {}  # by behaviour
@@ -150,12 +152,14 @@ class LeagueRunner:
         arena = self._training
         return {
             "rng": self._rng.bit_generator.state,
+            "ended_since_test": self._ended_since_test,
             "arena": arena.snapshot(),
             "decisions": dict(arena.decisions),
         }
 
     def load_state_dict(self, state: State) -> None:
         self._rng.bit_generator.state = state["rng"]
+        self._ended_since_test = state.get("ended_since_test", 0)
         self._training.decisions.update(state["decisions"])
         if state["arena"] is not None:
             self._training.restore(state["arena"])

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from marl.controllers.base import Controller, Situation
 from marl.core.collection import Collected, Demand
 from marl.core.episode import EpisodeSummary
+from marl.core.errors import SettingError
 from marl.core.rewards import RewardSettings
 from marl.core.seeding import EpisodeSeeds, Stream, derive_seed, generator
 from marl.core.settings import group, setting
@@ -38,6 +39,9 @@ class RunnerSettings:
     )
     act_on_gpu: bool = setting(
         False, "Act with the agent network that is trained, recorded by `backend=compile`."
+    )
+    env_on_gpu: bool = setting(
+        False, "Under `act_on_gpu`, leave the readings of an environment that runs there on it."
     )
     rewards: RewardSettings = group(RewardSettings)
     supervision: SupervisionSettings = group(SupervisionSettings)
@@ -126,10 +130,15 @@ class LocalRunner(Runner):
             return self._testing.play(n_episodes, seeds, Situation("test", t_env, rng))
 
     def state_dict(self) -> State:
-        return {"rng": self._rng.bit_generator.state, "rollout": self._training.snapshot()}
+        return {
+            "rng": self._rng.bit_generator.state,
+            "rollout": self._training.snapshot(),
+            "ended_since_test": self._ended_since_test,
+        }
 
     def load_state_dict(self, state: State) -> None:
         self._rng.bit_generator.state = state["rng"]
+        self._ended_since_test = state.get("ended_since_test", 0)
         if state["rollout"] is not None:
             self._training.restore(state["rollout"])
 
@@ -142,10 +151,14 @@ class LocalRunner(Runner):
         first_seed = derive_seed(run.seed, stream, run.t_env)
         logs = run.log_dir and run.log_dir / ("test" if testing else "train")
         n_copies = self.settings.batch_size_run
+        device = run.device if self.settings.env_on_gpu else None
 
         def make(life: int) -> Environment:
             seed = derive_seed(first_seed, life) if life else first_seed
-            return self.make_env(EnvContext(n_copies, seed, logs, run.load_policy))
+            return self.make_env(EnvContext(n_copies, seed, logs, run.load_policy, device))
 
         supervisor = Supervisor(self.settings.supervision, self.default_restarts)
-        return self._opened.enter_context(Supervised(make, supervisor, self._seeds))
+        env = self._opened.enter_context(Supervised(make, supervisor, self._seeds))
+        if device and not env.readings_device:
+            raise SettingError("env_on_gpu", f"{run.env.name} has its readings in main memory.")
+        return env

@@ -9,6 +9,7 @@ import torch
 from marl.controllers.base import Decision
 from marl.core.episode import Episode, EpisodeSummary
 from marl.core.errors import EnvError
+from marl.core.readings import are_finite, lengthened, put_on
 from marl.core.rewards import RewardSettings
 from marl.core.scheme import Layout
 from marl.core.stateful import State
@@ -25,10 +26,13 @@ Totals = dict[str, Any]  # of an episode: its length, and the sum of each of the
 class Recorder:
     """Keeps every slot's open episode in arrays ``[slots, rows, ...]`` that grow as needed."""
 
-    def __init__(self, layout: Layout, rewards: RewardSettings) -> None:
-        self._rewards, self._row_bytes = rewards, layout.row_bytes
+    def __init__(
+        self, layout: Layout, rewards: RewardSettings, devices: Mapping[str, str] | None = None
+    ) -> None:
+        """``devices`` names the fields that come as tensors, and stay so."""
+        self._rewards, self._row_bytes, self._devices = rewards, layout.row_bytes, devices or {}
         self._data = {
-            name: torch.zeros(0, FIRST_ROWS, *field.shape, dtype=field.dtype).numpy()
+            name: self._placed(name, torch.zeros(0, FIRST_ROWS, *field.shape, dtype=field.dtype))
             for name, field in layout.fields.items()
             if name not in _MADE_AT_THE_END
         }
@@ -98,9 +102,13 @@ class Recorder:
         }
 
     def load_state_dict(self, state: State) -> None:
-        self._data, self._shown = state["data"], state["shown"]
+        self._data = {name: self._placed(name, x) for name, x in state["data"].items()}
+        self._shown = state["shown"]
         self._last_row, self._whole = state["last_row"], state["whole"]
         self._cut_before = state["cut_before"]
+
+    def _placed(self, name: str, array: Any) -> Any:
+        return put_on(self._devices.get(name), array)
 
     def _append(self, rows: Rows, part: slice) -> None:
         slots, first = rows.slot[part], rows.first[part]
@@ -134,7 +142,7 @@ class Recorder:
 
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():
-            self._data[name] = np.pad(array, [(0, by * (i == axis)) for i in range(array.ndim)])
+            self._data[name] = lengthened(array, axis, by)
         if axis == 0:
             self._last_row = np.pad(self._last_row, (0, by))
             self._whole = np.pad(self._whole, (0, by))
@@ -178,8 +186,8 @@ class Recorder:
 
 
 def _require_finite(name: str, block: np.ndarray, slots: np.ndarray, lengths: np.ndarray) -> None:
-    if block.dtype.kind != "f" or np.isfinite(block).all():
+    if are_finite(block):
         return
     for slot, rows, length in zip(slots, block, lengths, strict=True):
-        if not np.isfinite(rows[: length + 1]).all():  # later rows are left from earlier episodes
+        if not are_finite(rows[: length + 1]):  # later rows are left from earlier episodes
             raise EnvError(f"The environment's '{name}' holds NaN or infinity, in slot {slot}.")

@@ -7,6 +7,7 @@ import numpy as np
 from marl.controllers.base import Controller, Situation
 from marl.core.collection import Collected, Demand
 from marl.core.episode import Episode, EpisodeSummary
+from marl.core.readings import put_on
 from marl.core.rewards import RewardSettings
 from marl.core.seeding import EpisodeSeeds
 from marl.core.stateful import State
@@ -29,7 +30,9 @@ class Rollout:
         watchdog: Watchdog | None = None,
     ) -> None:
         self.env, self._spectators = env, spectators
-        self._seat = Seat(controller, rewards, watchdog or Watchdog(env.spec.actions))
+        self._seat = Seat(
+            controller, rewards, watchdog or Watchdog(env.spec.actions), env.readings_device
+        )
         self._rows: Rows | None = None
 
     @property
@@ -93,7 +96,8 @@ class Rollout:
 
     def restore(self, snapshot: State) -> None:
         self.env.restore(snapshot["env"])
-        self._rows = Rows(**snapshot["rows"])
+        self._rows = rows = Rows(**snapshot["rows"])
+        rows.view = {name: put_on(self._seat.devices.get(name), x) for name, x in rows.view.items()}
         self._seat.load_state_dict(snapshot)
 
     def _take(self, rows: Rows) -> list[tuple[Episode, EpisodeSummary]]:

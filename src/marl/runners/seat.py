@@ -14,9 +14,17 @@ from marl.runners.watchdog import Watchdog
 
 
 class Seat:
-    def __init__(self, controller: Controller, rewards: RewardSettings, watchdog: Watchdog) -> None:
+    def __init__(
+        self,
+        controller: Controller,
+        rewards: RewardSettings,
+        watchdog: Watchdog,
+        device: str | None = None,
+    ) -> None:
+        """``device`` is that of the environment's readings."""
         layout = team_layout(controller.spec, rewards.common_reward)
-        self.recorder = Recorder(layout.extended(controller.extra_scheme()), rewards)
+        self.devices = dict.fromkeys(controller.spec.reading_names, device) if device else {}
+        self.recorder = Recorder(layout.extended(controller.extra_scheme()), rewards, self.devices)
         self._actor, self._watchdog = Actor(controller), watchdog
 
     def answer(self, rows: Rows, situation: Situation, into: Collected) -> Actions:

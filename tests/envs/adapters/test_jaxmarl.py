@@ -5,9 +5,13 @@ import sys
 
 import numpy as np
 import pytest
+import torch
+from torch._dynamo.utils import counters
 
 from marl.config import presets
 from marl.core.errors import MarlError
+from marl.core.packing import pack, unpack
+from marl.core.readings import put_on
 from marl.core.seeding import EpisodeSeeds
 from marl.core.specs import ActionSpec, EnvSpec, Sensor
 from marl.envs.adapters.jaxmarl import threefry
@@ -15,8 +19,9 @@ from marl.envs.canvas import BLUE, RED
 from marl.envs.check import check_env
 from marl.envs.contract import Actions
 from marl.envs.random_play import random_actions
+from tests.accel.test_recorded import graphs  # noqa: F401
 from tests.envs.playing import assert_same_reports, batch, play
-from tests.running import Run, configure
+from tests.running import Run, collect, configure, parts_of
 
 # Each program here runs only a few times, so optimising it would take most of the time.
 os.environ.setdefault("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
@@ -208,6 +213,30 @@ def test_unequal_particles_are_padded_and_earn_their_own_rewards():
 def test_mistakes_are_named(name, settings, message):
     with pytest.raises(MarlError, match=message):
         batch(name, **settings)
+
+
+def test_a_tensor_is_jaxs_own_memory():
+    import jax.numpy as jnp
+
+    array = jnp.arange(6.0)
+    assert put_on("cpu", array).data_ptr() == array.unsafe_buffer_pointer()
+
+
+@pytest.mark.parametrize("more", ["", "env_args.frame_stack=3 env_args.action_repeat=2"])
+def test_readings_that_stay_tensors_make_the_same_episodes(more, graphs):  # noqa: F811
+    task = f"env=jaxmarl env_args.key=MPE_simple_spread_v3 env_args.time_limit=5 {more}"
+    words, played = f"config=vdn {task} backend=compile act_on_gpu=True batch_size_run=3", []
+    for env_on_gpu in (False, True):
+        with parts_of(f"{words} epsilon_start=0.3 env_on_gpu={env_on_gpu}") as parts:
+            collect(parts, 1)
+            state = unpack(pack(parts.runner.state_dict()))
+        with parts_of(f"{words} epsilon_start=0.3 env_on_gpu={not env_on_gpu}") as parts:
+            parts.runner.load_state_dict(state)
+            played.append([episode.rows for episode in collect(parts, 6)])
+    assert torch.is_tensor(played[0][0]["obs"]) and not counters["graph_break"]
+    np.testing.assert_equal(
+        [{k: np.asarray(x) for k, x in e.items()} for e in played[0]], played[1]
+    )
 
 
 def test_a_suites_tuned_settings_serve_every_task_of_it():

@@ -4,7 +4,7 @@ For small networks, torch's way to its arithmetic takes several times as long as
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
 
@@ -15,19 +15,40 @@ from torch.optim.optimizer import _global_optimizer_post_hooks, _global_optimize
 
 from marl.accel.cpu.gru_kernel import F32
 from marl.accel.cpu.tensors import kernels_serve
+from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.core.compiled import compiled
 from marl.learners.optimiser import Optimiser
 
-ADAM = Restated(torch.optim.Adam, "step")
+ADAM, FOLLOW = Restated(torch.optim.Adam, "step"), Restated(Optimiser, "_follow_gradients")
 _STATE = itemgetter("exp_avg", "exp_avg_sq", "step")
 _VARIANTS = itemgetter("weight_decay", "amsgrad", "maximize", "differentiable")
+
+
+def is_adam(optimiser: Optimiser) -> bool:
+    return type(optimiser.torch) is torch.optim.Adam and kernels_serve(optimiser.parameters[0])
+
+
+def follow_gradients(witness: Witness, optimiser: Optimiser) -> Kernel:
+    """After autograd, under any loss."""
+    weights = witness.attribute(optimiser, "parameters")
+    step = AdamStep(witness, optimiser, weights)
+
+    def follow(losses: Mapping[str, Tensor]) -> Any:
+        grads = [weight.grad for weight in weights]
+        if any(g is None or g.is_sparse or not (g.is_cpu and g.is_contiguous()) for g in grads):
+            return NotImplemented
+        norm = step([grad.numpy(force=True) for grad in grads])
+        return NotImplemented if norm is None else norm
+
+    return follow
 
 
 class AdamStep:
     """It declines whatever is not plain Adam, such as a step that a scheduler has wrapped."""
 
     def __init__(self, witness: Witness, optimiser: Optimiser, weights: Sequence[Tensor]) -> None:
+        witness.methods(optimiser, FOLLOW)
         witness.methods(own := witness.attribute(optimiser, "torch"), ADAM)
         hooks = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
         if type(own) is not torch.optim.Adam or not witness.are_empty(*hooks):

@@ -106,6 +106,7 @@ class Supervised(Environment):
         self._make, self.supervisor = make, supervisor
         self.inner = make(supervisor.new_life())
         self.spec, self.exclusive = self.inner.spec, self.inner.exclusive
+        self.readings_device = self.inner.readings_device
         self._broken = False
         self._seeds = seeds
         self._testing = False

@@ -4,17 +4,19 @@ import io
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from unittest.mock import patch
 
 import numpy as np
 
 from marl.core.errors import SettingError
 from marl.core.optional import require
+from marl.core.readings import put_on
 from marl.core.stateful import State
 from marl.envs.adapters.jaxmarl.settings import JaxMarlSettings, OvercookedSettings, SmaxSettings
 from marl.envs.contract import Actions, EnvContext, View
 from marl.envs.lockstep import LockstepEnvironment, Outcomes
+from marl.envs.once import warn_once
 from marl.envs.wrappers import Frames
 
 if TYPE_CHECKING:
@@ -31,15 +33,19 @@ class JaxMarl(LockstepEnvironment):
 
     def __init__(self, settings: AnySettings, context: EnvContext) -> None:
         n_slots = context.n_copies
+        if context.device and isinstance(settings, SmaxSettings) and settings.compiled:
+            raise SettingError("env_on_gpu", "set env_args.compiled=False: that copy is for CPUs.")
         self.settings, self._simulator = settings, _simulator(settings)
+        self.readings_device = context.device
+        if context.device not in (None, "cpu") and sys.modules["jax"].default_backend() == "cpu":
+            warn_once("This JAX has no GPU, so env_on_gpu has to copy the readings there.")
         spec = self._simulator.spec
-        self._frames = Frames(spec, settings.frame_stack, n_slots)
+        self._frames = Frames(spec, settings.frame_stack, n_slots, self.readings_device)
         super().__init__(self._frames.spec, n_slots)
         self._worlds = self._simulator.empty(n_slots)
-        self._latest = {
-            name: np.zeros((n_slots, *shape), dtype)
-            for name, (shape, dtype) in spec.view_layout().items()
-        }
+        self._lent: list[View] = []
+        layout = spec.view_layout().items()
+        self._latest = self._take({k: np.zeros((n_slots, *shape), t) for k, (shape, t) in layout})
         self._steps = np.zeros(n_slots, np.int64)
         self._earned = np.zeros((n_slots, 2))  # so far: by the task's rules, and in hints
         self._info: dict[str, np.ndarray] = {}
@@ -58,13 +64,14 @@ class JaxMarl(LockstepEnvironment):
             self._shaping = float(value)
 
     def restart(self, slots: np.ndarray, seeds: np.ndarray) -> None:
-        self._worlds, view = self._simulator.start(self._worlds, slots, seeds)
+        self._worlds, view = self._simulator.start(self._worlds, slots, seeds, self._take)
         for name, array in view.items():
             self._latest[name][slots] = array
         self._frames.fill(slots, view)
         self._steps[slots], self._earned[slots] = 0, 0
 
     def advance(self, actions: Actions) -> Outcomes:
+        self._lent.clear()  # the actions have come from the device, so its earlier work is done
         n_slots, limit = self.n_slots, self.settings.time_limit or np.inf
         rewards = np.zeros((n_slots, self.spec.n_agents), np.float32)
         team_reward = np.zeros(n_slots, np.float32)
@@ -74,7 +81,9 @@ class JaxMarl(LockstepEnvironment):
             if repeat:
                 live &= ~(terminated | truncated) & self._still_allowed(actions)
                 self._show(live.nonzero()[0])
-            self._worlds, view, result = self._simulator.step(self._worlds, actions, live)
+            self._worlds, view, result = self._simulator.step(
+                self._worlds, actions, live, self._take
+            )
             at = live if repeat else slice(None)
             for name, array in view.items():
                 self._latest[name][at] = array[at]
@@ -91,6 +100,16 @@ class JaxMarl(LockstepEnvironment):
         for stack in self._frames.stacks.values():
             stack[~self._latest["alive"]] = 0
         return Outcomes(rewards, team_reward, terminated, truncated & ~terminated)
+
+    def _take(self, view: Mapping[str, Any]) -> View:
+        """Readings that stay on a device are JAX's own memory, which it must not reuse too soon."""
+        names = self.spec.reading_names
+        taken = {
+            k: put_on(self.readings_device if k in names else None, x) for k, x in view.items()
+        }
+        if self.readings_device:
+            self._lent.append(taken)
+        return taken
 
     def _still_allowed(self, actions: Actions) -> np.ndarray:
         """``[S]``: no living agent's held choice has been masked."""
@@ -111,14 +130,14 @@ class JaxMarl(LockstepEnvironment):
     def world(self) -> State:
         return {
             "worlds": self._simulator.to_arrays(self._worlds),
-            "frames": {name: stack.copy() for name, stack in self._frames.stacks.items()},
+            "frames": {name: put_on(None, x).copy() for name, x in self._frames.stacks.items()},
             "steps": self._steps.copy(),
             "earned": self._earned.copy(),
         }
 
     def load_world(self, world: State) -> None:
         self._worlds = self._simulator.from_arrays([np.array(x) for x in world["worlds"]])
-        self._frames.stacks = {name: np.array(x) for name, x in world["frames"].items()}
+        self._frames.stacks = self._take({name: np.array(x) for name, x in world["frames"].items()})
         self._steps, self._earned = np.array(world["steps"]), np.array(world["earned"])
 
     def render(self, slot: int) -> np.ndarray | None:

@@ -1,5 +1,6 @@
-"""A ``Game`` for many slots at once, compiled. NumPy arrays go in and come out."""
+"""A ``Game`` for many slots at once, compiled. NumPy arrays go in, and views come out as asked."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import jax
@@ -7,11 +8,19 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from marl.core.readings import join
 from marl.core.specs import EnvSpec, Sensor
 from marl.envs.adapters.jaxmarl.game import Game, Result
 from marl.envs.contract import Actions, View
 
 STARTS_AT_ONCE = 8
+
+Take = Callable[[dict[str, Array]], View]
+"""Makes a view of JAX's arrays."""
+
+
+def to_numpy(arrays: Any) -> Any:
+    return jax.tree.map(np.array, arrays)
 
 
 def in_groups(count: int) -> np.ndarray:
@@ -48,19 +57,22 @@ class Simulator:
     def empty(self, n_slots: int) -> World:
         return jax.tree.map(lambda x: np.zeros((n_slots, *x.shape), x.dtype), self._blank)
 
-    def start(self, worlds: World, slots: np.ndarray, seeds: np.ndarray) -> tuple[World, View]:
+    def start(
+        self, worlds: World, slots: np.ndarray, seeds: np.ndarray, take: Take = to_numpy
+    ) -> tuple[World, View]:
         """``worlds`` with new episodes in ``slots``, and what those show."""
         views = []
         for group in in_groups(len(slots)):
             worlds, view = self._start(worlds, slots[group], seeds[group].astype(np.uint32))
-            views.append(view)
-        return worlds, {k: np.concatenate([v[k] for v in views])[: len(slots)] for k in views[0]}
+            views.append(take(view))
+        return worlds, {k: join([v[k] for v in views])[: len(slots)] for k in views[0]}
 
-    def step(self, worlds: World, actions: Actions, live: np.ndarray) -> tuple[World, View, Result]:
+    def step(
+        self, worlds: World, actions: Actions, live: np.ndarray, take: Take = to_numpy
+    ) -> tuple[World, View, Result]:
         """Slots that are not ``live`` stay as they are; their view and result mean nothing."""
-        worlds, *outputs = self._step(worlds, self.game.writer.write(actions), live)
-        view, result = jax.tree.map(np.array, outputs)
-        return worlds, view, result
+        worlds, view, result = self._step(worlds, self.game.writer.write(actions), live)
+        return worlds, take(view), to_numpy(result)
 
     def draw(self, worlds: World, slot: int) -> np.ndarray | None:
         return self.game.draw(jax.tree.map(lambda x: np.asarray(x)[slot], worlds.state))

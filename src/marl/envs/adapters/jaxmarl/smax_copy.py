@@ -23,6 +23,8 @@ _COPIED = {
 
 
 class SmaxCopy(Simulator):
+    """Its views are NumPy's to begin with, so there is nothing to ``take``."""
+
     game: Smax
 
     def __init__(self, game: Smax) -> None:
@@ -37,7 +39,9 @@ class SmaxCopy(Simulator):
         self._rules = _rules_of(env)
         self._fresh = jax.jit(jax.vmap(lambda seed: self._begin(seed)[0]))
 
-    def start(self, worlds: World, slots: np.ndarray, seeds: np.ndarray) -> tuple[World, View]:
+    def start(
+        self, worlds: World, slots: np.ndarray, seeds: np.ndarray, take: Any = None
+    ) -> tuple[World, View]:
         leaves = jax.tree.leaves(worlds)
         for group in in_groups(len(slots)):
             fresh = jax.tree.leaves(self._fresh(seeds[group].astype(np.uint32)))
@@ -45,7 +49,9 @@ class SmaxCopy(Simulator):
                 old[slots[group]] = new
         return worlds, self._view(worlds, slots)
 
-    def step(self, worlds: World, actions: Actions, live: np.ndarray) -> tuple[World, View, Result]:
+    def step(
+        self, worlds: World, actions: Actions, live: np.ndarray, take: Any = None
+    ) -> tuple[World, View, Result]:
         env, units, n = self.game.env, worlds.state.state, self._rules.n_allies
         # Compiled code checks no index.
         choices = actions.discrete.reshape(len(live), n).clip(0, self.spec.actions.n_choices - 1)
