@@ -1,6 +1,7 @@
 """The workloads of training.py here, with an edited loss, and in another checkout, in turns.
 
     python benchmarks/beside.py ../release 8 W3 W4    # its folder, the turns, and the workloads
+    python benchmarks/beside.py ../release 4 "W3 batch_size_run=8"    # one with other settings
 
 The other checkout needs a .venv of its own. A machine's speed drifts by the minute, so turns are
 short, their order rotates, and a figure is the median of the turns' own ratios.
@@ -17,8 +18,8 @@ HERE = Path(__file__).resolve().parents[1]
 SERVE = """
 import sys
 exec(open("benchmarks/training.py").read().partition('if __name__ == "__main__"')[0])
-for name in sys.stdin:
-    measure(name.strip(), [])
+for name, *words in map(str.split, sys.stdin):
+    measure(name, words)
 """
 
 
@@ -27,7 +28,7 @@ class Checkout:
         self._process = subprocess.Popen(
             [folder / ".venv/bin/python", "-c", SERVE],
             cwd=folder,
-            env={"SECONDS_EACH": "3"} | dict(os.environ),
+            env={"SECONDS_EACH": "3", **os.environ, "PYTHONPATH": str(HERE / "benchmarks")},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             text=True,
@@ -49,8 +50,9 @@ def summary(ratios: list[float]) -> str:
 def main(folder: str, turns: str, *workloads: str) -> None:
     ours, other = Checkout(HERE), Checkout(Path(folder).resolve())
     print(f"{'':12}{'steps/s':>9}{'speed against the other':>26}{'time with an edit':>22}")
-    for name in workloads:
-        sides = [(other, name), (ours, name), (ours, f"{name}-edited")]
+    for asked in workloads:
+        name, _, words = asked.partition(" ")
+        sides = [(other, asked), (ours, asked), (ours, f"{name}-edited {words}")]
         rates: list[list[float]] = [[], [], []]
         for turn in range(int(turns)):
             for i in (turn % 3, (turn + 1) % 3, (turn + 2) % 3):
@@ -59,7 +61,7 @@ def main(folder: str, turns: str, *workloads: str) -> None:
         theirs, plain, edited = rates
         speed = summary([a / b for a, b in zip(plain, theirs, strict=True)])
         cost = summary([a / b for a, b in zip(plain, edited, strict=True)])
-        print(f"{name:12}{median(plain):9,.0f}{speed:>26}{cost:>22}", flush=True)
+        print(f"{name:12}{median(plain):9,.0f}{speed:>26}{cost:>22}  {words}", flush=True)
     ours.close()
     other.close()
 

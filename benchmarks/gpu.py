@@ -4,7 +4,7 @@
     python benchmarks/gpu.py ../release     # a checkout of it, with a .venv of its own
 
 Every part has a time limit, and says so if it meets it. torch keeps what it has compiled, so
-a second try gets further. Without a GPU the same commands run on the CPU, which tests this file.
+a second try gets further. Without a GPU it all runs on the CPU at a tiny size, to test this file.
 """
 
 import io
