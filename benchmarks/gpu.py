@@ -12,6 +12,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import time
 from contextlib import redirect_stdout
 from pathlib import Path
 
@@ -22,11 +23,16 @@ import marl
 from marl.config.presets import preset_names
 
 HERE = Path(__file__).resolve().parents[1]
+HAS_GPU = torch.cuda.is_available()
 ON_GPU = ["use_cuda=True"]
 RECORDED = [*ON_GPU, "backend=compile"]
-SHORT, ACTING = "fragment_steps=16", "act_on_gpu=True"
-# The limits add up to 470 seconds.
-WHOLE_RUNS, EAGER_W3, EAGER, COMPILED, SEEDS = 60, 25, 45, 80, 90
+# A recorded GRU is unrolled, so it needs short fragments; and so does what it is held to.
+SHORT = "fragment_steps=16" if HAS_GPU else "fragment_steps=2"
+ACTING = [*RECORDED, SHORT, "act_on_gpu=True"]
+STAYING = [*ACTING, "env_on_gpu=True", "env_args.compiled=False"]
+TINY = {"W3": ["window=2", "burn_in=0"], "W5": ["rollout_steps=64", "batch_size_run=8"]}
+PLAIN, COMPILED, ALL = 70, 150, 470  # seconds at most
+DEADLINE = time.monotonic() + ALL
 
 
 def whole_runs() -> None:
@@ -46,8 +52,9 @@ def whole_runs() -> None:
 
 
 def last_lines(words: list[str], limit: int, folder: Path = HERE) -> str:
+    limit = max(min(limit, int(DEADLINE - time.monotonic())), 0)
     python = sys.executable if folder == HERE else str(folder / ".venv/bin/python")
-    timing = {"SECONDS_EACH": "5", "WARM_UP_SECONDS": "5"}
+    timing = dict.fromkeys(("SECONDS_EACH", "WARM_UP_SECONDS"), "5" if HAS_GPU else "1")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     with psutil.Popen(
         [python, *words], cwd=folder, env=os.environ | timing, text=True, **pipes
@@ -61,27 +68,27 @@ def last_lines(words: list[str], limit: int, folder: Path = HERE) -> str:
     return f"Failed: {err[-600:]}" if job.returncode else out.strip()
 
 
+def report(workload: str, title: str, words: list[str], folder: Path = HERE) -> None:
+    size = [] if HAS_GPU else TINY[workload]
+    command = ["benchmarks/training.py", "--here", workload, *words, *size]
+    line = last_lines(command, COMPILED if "backend=compile" in words else PLAIN, folder)
+    rate = f"{line.split()[1]} steps/s" if line.startswith(workload) else line
+    print(f"{workload}, {title}: {rate}", flush=True)
+
+
 def main(release: str | None = None) -> None:
-    print(
-        torch.cuda.get_device_name()
-        if torch.cuda.is_available()
-        else "No GPU: these are the CPU's."
-    )
-    print("Whole runs:", last_lines([__file__, "--whole-runs"], WHOLE_RUNS), flush=True)
-    before = Path(release).resolve() if release else HERE
-    for workload, title, words, limit, folder in [
-        ("W3", "eager", ON_GPU, EAGER_W3, before),
-        ("W3", "backend=compile", [*RECORDED, "buffer_cpu_only=False"], COMPILED, HERE),
-        ("W5", "backend=torch", [*ON_GPU, "backend=torch"], EAGER, HERE),
-        ("W5", "backend=auto", ON_GPU, EAGER, HERE),
-        # A recorded GRU is unrolled, so it needs short fragments; and so does what it is held to.
-        ("W5", "backend=torch, in fragments", [*ON_GPU, "backend=torch", SHORT], EAGER, HERE),
-        ("W5", "backend=compile, in fragments", [*RECORDED, SHORT, ACTING], COMPILED, HERE),
-    ]:
-        line = last_lines(["benchmarks/training.py", "--here", workload, *words], limit, folder)
-        rate = f"{line.split()[1]} steps/s" if line.startswith(workload) else line
-        print(f"{workload}, {title}: {rate}", flush=True)
-    print(last_lines(["benchmarks/seeds.py", *ON_GPU, "t_max=100000"], SEEDS))
+    """What is slow to compile comes last, so that it can't take the others' time."""
+    print(torch.cuda.get_device_name() if HAS_GPU else "No GPU: these figures mean nothing.")
+    print("Whole runs:", last_lines([__file__, "--whole-runs"], PLAIN), flush=True)
+    steps = f"t_max={100_000 if HAS_GPU else 5000}"
+    print(last_lines(["benchmarks/seeds.py", *ON_GPU, steps], COMPILED), flush=True)
+    report("W3", "eager", ON_GPU, Path(release).resolve() if release else HERE)
+    report("W5", "backend=torch", [*ON_GPU, "backend=torch"])
+    report("W5", "backend=auto", ON_GPU)
+    report("W5", "backend=torch, in fragments", [*ON_GPU, "backend=torch", SHORT])
+    report("W3", "backend=compile", [*RECORDED, "buffer_cpu_only=False"])
+    report("W5", "backend=compile, in fragments", ACTING)
+    report("W5", "the same with env_on_gpu", STAYING)
 
 
 if __name__ == "__main__":

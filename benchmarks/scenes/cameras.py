@@ -1,4 +1,4 @@
-"""A stand-in for a game with cameras, for timing alone: its pictures are noise that costs nothing."""
+"""A stand-in for a game with cameras, for timing alone: its pictures are stored noise."""
 
 import numpy as np
 

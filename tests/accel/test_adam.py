@@ -16,7 +16,7 @@ from marl.accel.witness import Witness
 from marl.core.errors import DivergedError
 from marl.learners.optimiser import Optimiser, OptimiserSettings
 from tests.learners.test_every_preset import next_batch, words_for
-from tests.running import parts_of
+from tests.running import CHAOS, batch_of, parts_of
 
 LOSS = {"loss": torch.tensor(1.0)}
 
@@ -98,14 +98,12 @@ def test_any_variant_is_left_to_torch(settings, moves):
     assert not moves
 
 
-def test_so_is_a_step_that_a_scheduler_or_a_hook_must_see(moves):
-    twins, seen = Twins(), []
+def test_so_is_a_step_that_a_scheduler_must_see(moves):
+    twins = Twins()
     twins.step()
-    with register_optimizer_step_post_hook(lambda *_: seen.append(1)):
-        twins.step()
     schedulers = [torch.optim.lr_scheduler.ExponentialLR(own.torch, 0.5) for own in twins.both]
     twins.step()
-    assert len(seen) == 2 and not moves and all(s.optimizer._opt_called for s in schedulers)
+    assert not moves and all(s.optimizer._opt_called for s in schedulers)
 
 
 @pytest.mark.parametrize("preset", ["qplex", "masac"])
@@ -119,6 +117,33 @@ def test_it_serves_after_autograd_too(preset, moves):
             each.learn(batch, Clock())
     assert moves
     torch.testing.assert_close(learner.mac.state_dict(), plain.mac.state_dict(), atol=1e-4, rtol=0)
+
+
+@pytest.mark.parametrize("preset", ["qmix", "qplex"])
+@pytest.mark.parametrize(
+    "register",
+    [
+        torch.optim.Optimizer.register_step_pre_hook,
+        torch.optim.Optimizer.register_step_post_hook,
+        lambda _, hook: register_optimizer_step_post_hook(hook),
+    ],
+    ids=["before", "after", "on all"],
+)
+def test_a_hook_on_a_learners_optimiser_sees_every_step(preset, register):
+    with parts_of(f"config={preset} {CHAOS} batch_size=3") as parts:
+        learner, batch, seen = parts.learner, next_batch(parts, Clock()), []
+    with register(learner.optimiser.torch, lambda *_: seen.append(1)):
+        for _ in range(3):
+            learner.learn(batch, Clock())
+    assert len(seen) == 3
+
+
+def test_an_optimiser_that_is_added_before_the_first_update_is_annealed():
+    with parts_of(f"config=vdn {CHAOS} batch_size=3 t_max=100") as parts:
+        learner, batch = parts.learner, batch_of(parts, 3)
+    learner.extra = {"deep": [own := Optimiser(OptimiserSettings(), [nn.Linear(1, 1)])]}
+    learner.learn(batch, Clock(t_env=50))
+    assert own.anneal_progress == 0.5
 
 
 def test_a_gradient_that_is_not_finite_spares_the_weights():

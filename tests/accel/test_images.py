@@ -24,8 +24,8 @@ def learner_and_batch(words="config=qmix"):
 
 
 def gradients(encoder, batch, **options):
-    features = encoder(batch).flatten(2) * batch["filled"]
-    return torch.autograd.grad(features.square().mean(), [*encoder.parameters()], **options)
+    weights = [*encoder.parts.parameters()]
+    return torch.autograd.grad(encoder(batch).square().mean(), weights, **options)
 
 
 @pytest.mark.parametrize("words", ["", "share_parameters=False standardise_observations=True"])
@@ -33,11 +33,14 @@ def test_features_and_gradients(words):
     learner, batch = learner_and_batch(f"config=qmix {words}")
     for encoder in (learner.mac.encoder, learner.mixer.state):
         plain, batch = copy.deepcopy(encoder), batch[[*range(len(batch))] * 4]
-        real = batch["filled"][..., 0]
+        assert not batch["filled"].all()
         for mode in (torch.no_grad, torch.enable_grad):
             with mode():
-                torch.testing.assert_close(encoder(batch)[real], plain(batch)[real])
-        assert plain(batch)[~real].any() and not encoder(batch)[~real].any()
+                torch.testing.assert_close(encoder(batch), plain(batch))
+        assert (
+            "_EachItsOwnGraph"
+            in encoder(batch).grad_fn.next_functions[0][0].next_functions[0][0].name()
+        )
         torch.testing.assert_close(gradients(encoder, batch), gradients(plain, batch))
 
 
@@ -50,6 +53,20 @@ def test_second_derivatives_and_a_second_way_back():
         penalty.backward()
         found.append([weight.grad for weight in encoder.parameters()])
     torch.testing.assert_close(*found, atol=1e-5, rtol=1e-3)
+
+
+def test_a_layer_that_it_does_not_use_and_weights_that_are_lent():
+    learner, batch = learner_and_batch()
+    encoder = learner.mac.encoder
+    encoder.aux, found = nn.Linear(4, 4), []
+    for each in (encoder, copy.deepcopy(encoder)):
+        lent = {name: 2 * weight for name, weight in each.named_parameters()}
+
+        def loss(weights, each=each):
+            return torch.func.functional_call(each, weights, (batch,)).square().mean()
+
+        found.append([gradients(each, batch), torch.func.grad(loss)(lent)])
+    torch.testing.assert_close(*found)
 
 
 def test_the_bits_are_the_same_on_several_cores(monkeypatch):

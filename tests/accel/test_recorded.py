@@ -215,7 +215,7 @@ def test_a_run_with_recorded_acting_resumes_exactly(graphs, tmp_path):
         ({"backend": "compile", "runner": "async"}, "have no GPU"),
         (ON_GPU, "two_step has its readings in main memory"),
         (ON_GPU | {"act_on_gpu": False}, "needs act_on_gpu"),
-        (ON_GPU | {"use_cuda": "auto"}, "needs use_cuda=True"),
+        (ON_GPU | {"use_cuda": "auto"}, "use_cuda can't be auto"),
         (ON_GPU | {"env": "smax"}, "compiled=False"),
         (ON_GPU | {"env": "soccer", "self_play": True}, "with one policy"),
     ],

@@ -24,7 +24,6 @@ from marl.controllers.stochastic import StochasticController
 from marl.core.backend import Backend
 from marl.learners.actor_critic import ActorCriticLearner
 from marl.learners.base import Learner
-from marl.learners.optimiser import Optimiser
 from marl.learners.q_learner import QLearner
 from marl.nets.agents import RNNAgent
 from marl.nets.encoders import PatchEncoder
@@ -58,7 +57,7 @@ def attach(root: object) -> Backend:
                 stand_ins.append(stand_in(part, name, plan))
         if images.has_convolutions(part) and "forward" not in vars(part):
             stand_ins.append(stand_in(part, "forward", images.in_shares))
-    for optimiser in (own for learner in parts for own in learner._parts(Optimiser)):
+    for optimiser in (own for learner in parts for own in learner._optimisers_so_far()):
         if adam.is_adam(optimiser) and "_follow_gradients" not in vars(optimiser):
             stand_ins.append(stand_in(optimiser, "_follow_gradients", adam.follow_gradients))
     if parts:  # an actor's process keeps to one core

@@ -35,7 +35,8 @@ def recorded() -> dict[str, str]:
 def of_method(owner: Any, name: str, see: See) -> dict[str, str]:
     """By name: the method's fingerprint, and those of all that it reaches through global names."""
     found: dict[str, str] = {}
-    library = "torch." * getattr(owner, "__module__", "").startswith("torch")  # it has a Linear too
+    is_torchs = getattr(owner, "__module__", "").startswith("torch")  # it has a Linear too
+    library = "torch." if is_torchs else ""
     _add(found, f"{library}{owner.__name__}.{name}", see(vars(owner).get, name), see)
     return found
 

@@ -20,7 +20,6 @@ from marl.core.backend import Backend, Precision
 from marl.core.batch import EpisodeBatch
 from marl.core.clock import Clock
 from marl.learners.base import Learner, Loss, UpdateResult
-from marl.learners.optimiser import Optimiser
 from marl.ops.distributions import ActionDistribution
 
 LOSSES = ("loss", "policy_loss", "critic_loss")  # each takes a batch first, and returns a Loss
@@ -39,7 +38,7 @@ def attach(learner: Learner, precision: Precision) -> Backend:
     for name in names:
         place(Recorded(learner, name, precision))
     place(EvenSteps(learner, precision))
-    for optimiser in learner._parts(Optimiser):
+    for optimiser in learner._optimisers_so_far():
         optimiser.checks_later = True
     kind = type(learner).__name__
     declined = {} if names else {kind: f"it has none of the methods {', '.join(LOSSES)}"}

@@ -5,6 +5,7 @@ It still chooses the actions itself, on the CPU, with the run's own random numbe
 
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
@@ -12,19 +13,19 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 from marl.accel import recorded
 from marl.accel.stand_in import place
 from marl.accel.witness import Replacement
-from marl.controllers.base import Memory
 from marl.controllers.network import NetworkController
 from marl.core.errors import SettingError
-from marl.envs.contract import View
 
 
-def attach(copy: object, trained: object) -> None:
+def attach(copy: object, trained: object, readings_too: bool) -> None:
     if not (isinstance(copy, NetworkController) and isinstance(trained, NetworkController)):
         raise SettingError("act_on_gpu", f"a {type(copy).__name__} has no agent network to record.")
     for own, twin in ((copy.encoder, trained.encoder), (copy.agent, trained.agent)):
         if any(True for _ in twin.parameters()):  # joining vectors is not worth the way
             place(Elsewhere(own, "forward", twin))
-    for name in ("step", "step_inputs"):
+    for name in ("step", "step_inputs") if readings_too else ():
+        if name in vars(copy):
+            raise SettingError("env_on_gpu", f"the controller's {name} has been replaced.")
         place(WithTheReadings(copy, name, trained))
 
 
@@ -45,7 +46,5 @@ class Elsewhere(Replacement):
 class WithTheReadings(Elsewhere):
     """Under ``env_on_gpu`` the masks and the memory go to the readings, and not the other way."""
 
-    def __call__(self, view: View, memory: Memory) -> Any:
-        if not any(isinstance(x, Tensor) for x in view.values()):
-            return getattr(type(self.owner), self.name)(self.owner, view, memory)
-        return super().__call__({name: torch.as_tensor(x) for name, x in view.items()}, memory)
+    def __call__(self, *arguments: Any) -> Any:
+        return super().__call__(*tree_map_only(np.ndarray, torch.from_numpy, arguments))

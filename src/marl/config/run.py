@@ -205,9 +205,11 @@ class RunSettings(CheckpointChoice, LearnerChoice, ControllerChoice, EnvChoice):
             raise SettingError("act_on_gpu", "it needs backend=compile.", also=["backend"])
         if getattr(self.runner.settings, "env_on_gpu", False):
             if not self.runner.settings.act_on_gpu:
-                raise SettingError("env_on_gpu", "it needs act_on_gpu=True.", also=["act_on_gpu"])
+                problem = "env_on_gpu needs act_on_gpu=True."
+                raise SettingError("env_on_gpu", problem, also=["act_on_gpu"])
             if self.use_cuda == "auto":
-                raise SettingError("env_on_gpu", "it needs use_cuda=True.", also=["use_cuda"])
+                problem = "env_on_gpu must know the device at the start, so use_cuda can't be auto."
+                raise SettingError("env_on_gpu", problem, also=["use_cuda"])
         parse_parameters(self.env_parameters)
         if not hasattr(self.learner.factory, "check_pairing"):
             raise SettingError("learner", "it must be a subclass of marl.Learner.")

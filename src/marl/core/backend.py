@@ -34,10 +34,10 @@ def accelerate(
     return importlib.import_module("marl.accel.attach").attach(part)
 
 
-def act_through(copy: object, trained: object) -> None:
+def act_through(copy: object, trained: object, readings_too: bool) -> None:
     """Let a controller's copy act with the trained one's networks, recorded where those are."""
     if _is_there():
-        importlib.import_module("marl.accel.recorded_acting").attach(copy, trained)
+        importlib.import_module("marl.accel.recorded_acting").attach(copy, trained, readings_too)
 
 
 def compile_ahead() -> None:

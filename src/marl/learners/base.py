@@ -236,6 +236,12 @@ class Learner(ABC, Generic[S, C]):
                 parts += value.values() if isinstance(value, dict) else value
         return list(dict.fromkeys(part for part in parts if kind in type(part).__mro__))
 
+    def _optimisers_so_far(self) -> list[Optimiser]:
+        """For use before the first update, until which more may be added."""
+        found = self._parts(Optimiser)
+        del self._nested
+        return found
+
     @cached_property
     def _nested(self) -> list[Optimiser | Returns]:
         found = holdings.walk(holdings.attributes(self), _inside)

@@ -15,7 +15,13 @@ class Acting:
     If it is to act ``on_gpu`` all the same, it hands its networks' work to the trained one's.
     """
 
-    def __init__(self, trained: Controller, backend: BackendName, on_gpu: bool = False) -> None:
+    def __init__(
+        self,
+        trained: Controller,
+        backend: BackendName,
+        on_gpu: bool = False,
+        env_on_gpu: bool = False,
+    ) -> None:
         self._trained = self.controller = trained
         # torch.compile must find the trained one as it is written, with no kernel in it.
         if backend == "compile" or not all(parameter.is_cpu for parameter in trained.parameters()):
@@ -23,7 +29,7 @@ class Acting:
             holdings.move({"mac": self.controller}, "cpu")
             self._attributes = of_controller(trained), of_controller(self.controller)
         if on_gpu:
-            act_through(self.controller, trained)
+            act_through(self.controller, trained, env_on_gpu)
         else:
             accelerate(self.controller, backend)
 

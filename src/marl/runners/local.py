@@ -79,7 +79,8 @@ class LocalRunner(Runner):
         return survey(self._test_env, self.settings.rewards)
 
     def attach(self, controller: Controller) -> None:
-        self._acting = Acting(controller, self.context.backend, self.settings.act_on_gpu)
+        on_gpu = self.settings.act_on_gpu, self.settings.env_on_gpu
+        self._acting = Acting(controller, self.context.backend, *on_gpu)
         acting = self._acting.controller
         rewards, spectators = self.settings.rewards, self.context.spectators
         watchdog = Watchdog(self.spec.actions, self.settings.longest_episode)

@@ -135,10 +135,8 @@ class Recorder:
         distinct = set(rows.tolist())
         are_level = len(distinct) == 1 and len(slots) == len(self._last_row)
         furthest = max(distinct, default=0)
-        return (slice(None), furthest) if are_level else (
-            slots,
-            rows,
-        ), furthest  # a slice is quicker
+        at = (slice(None), furthest) if are_level else (slots, rows)  # a slice is quicker
+        return at, furthest
 
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():

@@ -4,6 +4,7 @@ For small networks, torch's way to its arithmetic takes several times as long as
 """
 
 import math
+import sys
 from collections.abc import Mapping, Sequence
 from operator import itemgetter
 from typing import Any
@@ -21,8 +22,16 @@ from marl.core.compiled import compiled
 from marl.learners.optimiser import Optimiser
 
 ADAM, FOLLOW = Restated(torch.optim.Adam, "step"), Restated(Optimiser, "_follow_gradients")
+FUNCTION = Restated(sys.modules["torch.optim.adam"], "adam")
 _STATE = itemgetter("exp_avg", "exp_avg_sq", "step")
 _VARIANTS = itemgetter("weight_decay", "amsgrad", "maximize", "differentiable")
+
+
+def require_no_hooks(witness: Witness, own: Any) -> None:
+    on_all = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
+    on_it = own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks
+    if not witness.are_empty(*on_it, *on_all):
+        raise DeclinedError("the optimiser has a hook")
 
 
 def is_adam(optimiser: Optimiser) -> bool:
@@ -50,9 +59,10 @@ class AdamStep:
     def __init__(self, witness: Witness, optimiser: Optimiser, weights: Sequence[Tensor]) -> None:
         witness.methods(optimiser, FOLLOW)
         witness.methods(own := witness.attribute(optimiser, "torch"), ADAM)
-        hooks = _global_optimizer_pre_hooks, _global_optimizer_post_hooks
-        if type(own) is not torch.optim.Adam or not witness.are_empty(*hooks):
+        witness.code(FUNCTION)
+        if type(own) is not torch.optim.Adam:
             raise DeclinedError("the optimiser is not plain Adam")
+        require_no_hooks(witness, own)
         self._optimiser, self._weights = optimiser, weights
         self._places: list[int] = []
         self._views: list[list[np.ndarray]] = []  # by weight: itself and its state, all flat

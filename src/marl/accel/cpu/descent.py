@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from marl.accel.cpu.adam import AdamStep
+from marl.accel.cpu.adam import AdamStep, require_no_hooks
 from marl.accel.cpu.tensors import are_hooked
 from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.learners.optimiser import Optimiser
@@ -22,8 +22,7 @@ class Descent:
         witness.methods(optimiser, STEP)
         if type(own := witness.attribute(optimiser, "torch")) not in vars(torch.optim).values():
             raise DeclinedError("the optimiser is not one of torch's")
-        if not witness.are_empty(own._optimizer_step_pre_hooks, own._optimizer_step_post_hooks):
-            raise DeclinedError("the optimiser has a hook")  # it might run on another thread
+        require_no_hooks(witness, own)  # they might run on another thread
         trained = witness.attribute(optimiser, "parameters")
         if witness.see(len, trained) != len(weights) or {*trained} != {*weights}:
             raise DeclinedError("some weights are tied, frozen or added")

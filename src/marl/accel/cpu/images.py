@@ -15,7 +15,7 @@ from marl.accel.cpu import layers
 from marl.accel.cpu.shares import on_each
 from marl.accel.cpu.tensors import are_hooked, require_cpu
 from marl.accel.stand_in import Kernel
-from marl.accel.witness import Restated, Witness
+from marl.accel.witness import DeclinedError, Restated, Witness
 from marl.core.batch import EpisodeBatch
 from marl.nets.encoders import Encoder, EntityEncoder, Fields, ImageEncoder, PerAgent
 from marl.nets.layers import Linear
@@ -27,6 +27,7 @@ BY_ROW = (
     *(Restated(kind, "forward") for kind in (nn.Flatten, nn.Linear)),
     Restated(nn.Conv2d, "forward", "_conv_forward"),
 )
+_WITH_WEIGHTS = nn.Conv2d, nn.Linear, Linear
 _KNOWN = (*BY_ROW, *layers.WITHOUT_WEIGHTS, layers.SEQUENCE, layers.RELU, layers.LINEAR)
 
 
@@ -35,21 +36,18 @@ def has_convolutions(part: object) -> bool:
 
 
 def in_shares(witness: Witness, encoder: Encoder) -> Kernel:
-    """Padding is skipped, and its features are zero."""
     layers.require_known(witness, encoder, _KNOWN)
-    with_weights = (m for m in encoder.modules() if isinstance(m, nn.Conv2d | nn.Linear | Linear))
-    found = (w for layer in with_weights for w in witness.weights(layer, "weight", "bias"))
-    weights = require_cpu(witness, list(dict.fromkeys(found)))
+    weights = require_cpu(witness, _weights(witness, encoder))
 
     def forward(fields: Fields) -> Any:
         readings = {name: fields[name] for name in encoder.names}
         n_numbers = sum(x.numel() for x in readings.values())
         if n_numbers < 2 * NUMBERS_OF_A_SHARE or any(x.requires_grad for x in readings.values()):
             return NotImplemented
-        lead = readings[encoder.names[0]].shape[:2]
-        real = fields["filled"][..., 0] if isinstance(fields, EpisodeBatch) else torch.ones(lead)
-        if are_hooked(weights) or not len(places := real.nonzero()):
+        if are_hooked(weights) or torch._C._are_functorch_transforms_active():
             return NotImplemented
+        lead = readings[encoder.names[0]].shape[:2]
+        places, sources = _distinct_rows(fields, lead)
 
         def encode(share: Tensor) -> Tensor:
             rows = {name: x[share.unbind(1)][:, None] for name, x in readings.items()}
@@ -60,9 +58,34 @@ def in_shares(witness: Witness, encoder: Encoder) -> Kernel:
         trained = [weight for weight in weights if weight.requires_grad]
         learns = trained and torch.is_grad_enabled()
         found = _EachItsOwnGraph.apply(run, *trained) if learns else torch.cat(run())
-        return found.new_zeros(*lead, *found.shape[1:]).index_put_(places.unbind(1), found)
+        return found.index_select(0, sources).unflatten(0, lead)
 
     return forward
+
+
+def _weights(witness: Witness, encoder: Encoder) -> list[Tensor]:
+    """Those that its ``forward`` uses."""
+    parts = [*encoder.parts.modules()]
+    stacks = [part.layers for part in parts if isinstance(part, ImageEncoder)]
+    stacks += [part.embed for part in parts if isinstance(part, EntityEncoder)]
+    used = (m for m in nn.ModuleList(stacks).modules() if isinstance(m, _WITH_WEIGHTS))
+    weights = [weight for layer in used for weight in witness.weights(layer, "weight", "bias")]
+    if not (weights and all(isinstance(weight, nn.Parameter) for weight in weights)):
+        raise DeclinedError("the encoder's weights are not its own parameters")
+    return list(dict.fromkeys(weights))
+
+
+def _distinct_rows(fields: Fields, lead: torch.Size) -> tuple[Tensor, Tensor]:
+    """The places ``[N, 2]`` to encode, and which of them serves for each of the B T rows.
+
+    Padding is all zeros, so its first row serves for the rest.
+    """
+    is_batch = isinstance(fields, EpisodeBatch)
+    real = fields["filled"].flatten() if is_batch else torch.ones(lead.numel(), dtype=torch.bool)
+    first_padding = int(real.byte().argmin())
+    needed = real.index_fill(0, torch.tensor(first_padding), True)
+    numbers = needed.cumsum(0) - 1
+    return needed.view(lead).nonzero(), torch.where(needed, numbers, numbers[first_padding])
 
 
 class _EachItsOwnGraph(torch.autograd.Function):
