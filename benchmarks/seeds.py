@@ -4,6 +4,7 @@ python benchmarks/seeds.py                 # 200,000 steps each
 python benchmarks/seeds.py t_max=1e6       # with other settings; also seeds=1,2,3,4
 """
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -16,11 +17,11 @@ from marl.core.cores import given_cores
 W3 = [word for word in f"{COMMON} {WORKLOADS['W3']}".split() if word != "seed=1"]
 
 
-def seconds(words: list[str]) -> float:
+def seconds(words: list[str], **variables: str) -> float:
     with tempfile.TemporaryDirectory() as folder:
         command = [sys.executable, "-m", "marl", "with", *words, f"local_results_path={folder}"]
         began = time.perf_counter()
-        subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+        subprocess.run(command, check=True, stdout=subprocess.DEVNULL, env=os.environ | variables)
         return time.perf_counter() - began
 
 
@@ -32,6 +33,8 @@ def main(arguments: list[str]) -> None:
     before, many, after = (seconds([*words, which]) for which in ("seed=1", seeds, "seed=1"))
     print(f"{given_cores()} cores. One seed: {before:.1f} s before, {after:.1f} s after.")
     print(f"{seeds}: {many:.1f} s, or {2 * many / (before + after):.2f} times as long as one.")
+    held = seconds([*words, "seed=1"], OMP_NUM_THREADS="1")
+    print(f"One seed held to one core: {held:.1f} s. They take {many / held:.2f} times that.")
 
 
 if __name__ == "__main__":

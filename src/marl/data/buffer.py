@@ -44,11 +44,15 @@ class ReplayBuffer:
         self.device = torch.device(device)
         self.rng = rng or np.random.default_rng()
         fields = self.layout.fields.items()
-        expected = int(1.05 * expected_steps)  # an episode has a row more than it has steps
-        self._rows = Ring({name: f for name, f in fields if not f.episode_const}, device, expected)
+        self._rows = Ring({name: f for name, f in fields if not f.episode_const}, device)
         self._constants = Ring({name: f for name, f in fields if f.episode_const}, device)
         self._index = EpisodeIndex()
         self._overflowed = False
+        self.expect(expected_steps)
+
+    def expect(self, steps: float) -> None:
+        """Say how many it will hold in the end, so that it is not copied as often on the way."""
+        self._rows.expected = int(1.05 * steps)  # an episode has a row more than it has steps
 
     @property
     def episodes_in_buffer(self) -> int:

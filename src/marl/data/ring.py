@@ -20,7 +20,7 @@ class Ring:
         self, fields: Mapping[str, Field], device: torch.device | str, expected: int = 0
     ) -> None:
         """``expected`` is how many rows it will hold in the end, if that is known."""
-        self.fields, self.device, self._expected = fields, device, expected
+        self.fields, self.device, self.expected = fields, device, expected
         self.start = self.stop = self.capacity = 0
         # One row more than the capacity: the last stays zero, and pads samples.
         self._data: dict[str, Tensor] = {}
@@ -34,8 +34,8 @@ class Ring:
         needed = self.stop - self.start + count
         if needed > self.capacity:
             # Growing holds two copies for a moment, so the last stretch is taken in one go.
-            is_near = self._expected / 4 < needed <= self._expected
-            self._grow(self._expected if is_near else int(needed * GROWTH))
+            is_near = self.expected / 4 < needed <= self.expected
+            self._grow(self.expected if is_near else int(needed * GROWTH))
         first = self.stop % self.capacity
         for name, store in self._data.items():
             if isinstance(own := rows[name], Tensor):

@@ -282,6 +282,7 @@ class ReplayFeed(Feed):
                 f"{words}, and {describe_bytes(PEAK_FACTOR * full)} while it grows, but there is "
                 f"only {describe_bytes(limit)} of memory. {self._remedy}"
             )
+        buffer.expect(most)
         return [f"{words}."] if is_first else []
 
 
