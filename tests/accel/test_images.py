@@ -69,6 +69,13 @@ def test_a_layer_that_it_does_not_use_and_weights_that_are_lent():
     torch.testing.assert_close(*found)
 
 
+def test_a_layer_on_another_sensor_gets_its_gradient():
+    learner, batch = learner_and_batch()
+    encoder = learner.mac.encoder
+    encoder.parts[0] = nn.Sequential(nn.Linear(4, 4), nn.ReLU())
+    torch.testing.assert_close(gradients(encoder, batch), gradients(copy.deepcopy(encoder), batch))
+
+
 def test_the_bits_are_the_same_on_several_cores(monkeypatch):
     learner, batch = learner_and_batch()
     found = []

@@ -65,14 +65,22 @@ def in_shares(witness: Witness, encoder: Encoder) -> Kernel:
 
 def _weights(witness: Witness, encoder: Encoder) -> list[Tensor]:
     """Those that its ``forward`` uses."""
-    parts = [*encoder.parts.modules()]
-    stacks = [part.layers for part in parts if isinstance(part, ImageEncoder)]
-    stacks += [part.embed for part in parts if isinstance(part, EntityEncoder)]
-    used = (m for m in nn.ModuleList(stacks).modules() if isinstance(m, _WITH_WEIGHTS))
+    used = (m for m in _stacks(encoder.parts).modules() if isinstance(m, _WITH_WEIGHTS))
     weights = [weight for layer in used for weight in witness.weights(layer, "weight", "bias")]
     if not (weights and all(isinstance(weight, nn.Parameter) for weight in weights)):
         raise DeclinedError("the encoder's weights are not its own parameters")
     return list(dict.fromkeys(weights))
+
+
+def _stacks(part: nn.Module) -> nn.Module:
+    """The layers of an encoder's part. One that is built another way may not keep rows apart."""
+    if isinstance(part, PerAgent | nn.ModuleList):
+        return nn.ModuleList(map(_stacks, part.copies if isinstance(part, PerAgent) else part))
+    if isinstance(part, ImageEncoder | EntityEncoder):
+        return part.layers if isinstance(part, ImageEncoder) else part.embed
+    if [*part.parameters()]:
+        raise DeclinedError(f"none is written for a {type(part).__name__} on a sensor")
+    return part
 
 
 def _distinct_rows(fields: Fields, lead: torch.Size) -> tuple[Tensor, Tensor]:
