@@ -4,6 +4,7 @@ The two are indexed alike, and this does the rest for both. A device of None sta
 Only a tensor makes it import torch, which workers can do without.
 """
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,13 +12,15 @@ import numpy as np
 
 
 def device_of(readings: Any) -> str | None:
-    return None if isinstance(readings, np.ndarray) else str(readings.device)
+    """None also for whatever else NumPy can read."""
+    torch = sys.modules.get("torch")
+    return str(readings.device) if torch and isinstance(readings, torch.Tensor) else None
 
 
 def put_on(device: str | None, readings: Any) -> Any:
     """With no copy, if they are there already. They may be any library's, such as JAX's."""
     if device is None:
-        return np.asarray(readings.cpu() if hasattr(readings, "cpu") else readings)
+        return np.asarray(readings.cpu() if device_of(readings) else readings)
     import torch
 
     is_known = isinstance(readings, np.ndarray | torch.Tensor)
