@@ -16,11 +16,9 @@ GROWTH = 1.25
 class Ring:
     """Rows are numbered in the order of arrival, for ever; ``[start, stop)`` are still held."""
 
-    def __init__(
-        self, fields: Mapping[str, Field], device: torch.device | str, expected: int = 0
-    ) -> None:
-        """``expected`` is how many rows it will hold in the end, if that is known."""
-        self.fields, self.device, self.expected = fields, device, expected
+    def __init__(self, fields: Mapping[str, Field], device: torch.device | str) -> None:
+        self.fields, self.device = fields, device
+        self.expected = 0  # how many rows it will hold in the end, if that is known
         self.start = self.stop = self.capacity = 0
         # One row more than the capacity: the last stays zero, and pads samples.
         self._data: dict[str, Tensor] = {}
