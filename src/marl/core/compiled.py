@@ -1,15 +1,19 @@
 """The one way in which this library compiles a function with numba."""
 
+import inspect
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 from filelock import FileLock
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
+from numba.core.extending import _Intrinsic
 
+from marl.core.checksums import checksum
 from marl.core.garbage import uncollected
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -60,5 +64,11 @@ def _expire_with_imports(kernel: Any) -> None:
             for other in kernel.py_func.__globals__.values()
             if isinstance(other, Dispatcher) and other.py_func.__module__ != kernel.__module__
         ]
+        written = {
+            inspect.getfile(other._defn)
+            for other in kernel.py_func.__globals__.values()
+            if isinstance(other, _Intrinsic)
+        }
+        imported += [checksum(Path(file).read_bytes()) for file in sorted(written)]
         index = kernel._cache._cache_file
         index._source_stamp = (index._source_stamp, *imported)

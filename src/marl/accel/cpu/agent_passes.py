@@ -3,6 +3,8 @@
 The weights are those of the layers in order. The outputs are the head's, and the core's features.
 """
 
+import math
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,7 +12,12 @@ import numpy as np
 
 from marl.accel.cpu import gru_kernel
 from marl.accel.cpu.dense import Layers, spans_of
+from marl.accel.cpu.gru_kernel import NOWHERE, Order, add_at, gather
 from marl.accel.cpu.passes import Gradients, Pass, require_shape
+from marl.core.compiled import compiled
+
+Backward = tuple[np.ndarray, np.ndarray | None, list[np.ndarray]]
+"""The gradients of x, of h0 and of the weights."""
 
 
 def require_gru_shapes(x: Any, h0: Any, advance: Any, w_hh: Any) -> None:
@@ -20,71 +27,170 @@ def require_gru_shapes(x: Any, h0: Any, advance: Any, w_hh: Any) -> None:
         raise ValueError(f"A GRU has weights for {len(w_hh)} agents, not {x.shape[2]}.")
 
 
+class Recurrence:
+    """A GRU, with its weights behind an axis G, on the rows that ``order`` lists."""
+
+    def __init__(self, weights: list[np.ndarray], order: Order, keep: bool) -> None:
+        self._weights, self._order, self._keep = weights, order, keep
+
+    def forward(self, rows: np.ndarray, h0: np.ndarray) -> np.ndarray:
+        """The states."""
+        size = h0.shape[-1]
+        w_ih, w_hh, *biases = (w.reshape(len(w), 3, size, -1) for w in self._weights)
+        biases = [bias.reshape(-1, 3, 1, size) for bias in biases]
+        given = rows, h0.reshape(-1, size), self._order, self._keep
+        states, tape = gru_kernel.forward(*given, w_ih, w_hh, *biases)
+        self._kept = rows, self._order, states, tape, w_ih, w_hh
+        self._h_shape = h0.shape
+        return states
+
+    def backward(self, d_states: np.ndarray) -> tuple[np.ndarray, np.ndarray, list[np.ndarray]]:
+        """The gradients of the rows, of h0 and of the weights. It overwrites ``d_states``."""
+        d_rows, d_h0, *d_matrices, sums = gru_kernel.backward(d_states, *self._kept)
+        by_gate = *d_matrices, sums[:, :3].copy(), sums.take(gru_kernel.RECURRENT, 1)
+        d_weights = [d.reshape(w.shape) for d, w in zip(by_gate, self._weights, strict=True)]
+        return d_rows, d_h0.reshape(self._h_shape), d_weights
+
+
 class GRUPass(Pass):
     """Of ``x``, ``h0`` and ``advance``, with a GRU's weights behind an axis G."""
 
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         x, h0, advance = inputs
         require_gru_shapes(x, h0, advance, self.weights[1])
-        self.shapes, size = (x.shape, h0.shape), h0.shape[-1]
-        w_ih, w_hh, *biases = (w.reshape(len(w), 3, size, -1) for w in self.weights)
-        rows, order = x.reshape(-1, x.shape[-1]), gru_kernel.order_of(advance, len(w_ih))
-        start, keep = h0.reshape(-1, size), self.wanted is not None
-        biases = [bias.reshape(-1, 3, 1, size) for bias in biases]
-        out, states, tape = gru_kernel.forward(rows, start, order, keep, w_ih, w_hh, *biases)
-        self.kept = rows, order, states, tape, w_ih, w_hh
-        return [out.reshape(*x.shape[:3], size)]
+        self.order = order = gru_kernel.order_of(advance, len(self.weights[1]))
+        self.gru = Recurrence(self.weights, order, self.wanted is not None)
+        states = self.gru.forward(_taken(x, order.places), h0)
+        self.shape, self.n_states = x.shape, len(states)
+        return [_taken(states, order.after).reshape(*x.shape[:3], -1)]
 
     def backward(self, *d_outputs: np.ndarray) -> tuple[Gradients, list[np.ndarray]]:
-        (d_out,), (x_shape, h_shape) = d_outputs, self.shapes
-        d_x, d_h0, *d_matrices, sums = gru_kernel.backward(
-            d_out.reshape(-1, h_shape[-1]), *self.kept
+        order = self.order
+        d_rows, d_h0, d_weights = self.gru.backward(
+            _untaken(*d_outputs, order.after, self.n_states)
         )
-        by_gate = *d_matrices, sums[:, :3].copy(), sums.take(gru_kernel.RECURRENT, 1)
-        d_weights = [d.reshape(w.shape) for d, w in zip(by_gate, self.weights, strict=True)]
-        return (d_x.reshape(x_shape), d_h0.reshape(h_shape), None), d_weights
+        d_x = _untaken(d_rows, order.places, len(order.after))
+        return (d_x.reshape(self.shape), d_h0, None), d_weights
 
 
 class AgentPass(Pass):
     """Of ``x`` ``[B, T, A, F]``, ``alive``, ``h0`` ``[B, A, H]`` and ``acts`` ``[B, T, A]``.
 
-    The core is a GRU, or else a layer and a ReLU. Rows at which nobody is alive are skipped.
+    Rows at which nobody is alive are skipped.
     """
 
     n_unread = 1
 
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
-        (x, alive, h0, acts), weights = inputs, self.weights
+        return self.outputs(*inputs), self._features().reshape(*self.shape[:3], -1)
+
+    def outputs(self, *inputs: np.ndarray) -> np.ndarray:
+        x, alive, *others = inputs
         require_shape("the agents' masks", alive, x.shape[:-1])
-        spans = spans_of(alive.reshape(-1, alive.shape[-1]))
-        is_recurrent = weights[3].ndim == 2  # a GRU's second matrix, or a layer's bias
-        self.gru = GRUPass([w[None] for w in weights[2:6]], self.wanted) if is_recurrent else None
-        self.body = Layers(weights[: 2 if self.gru else 4], spans, relu_last=True)
-        self.head = Layers(weights[6 if self.gru else 4 :], spans, relu_last=False)
-        features = self.body.forward(x)
-        if self.gru:
-            (features,) = self.gru.forward(features, h0, acts)
-        self.outputs = self.head.forward(features)
-        return self.outputs, features
+        self.shape = x.shape
+        return self._forward(x, alive.reshape(-1, x.shape[2]), *others).reshape(*alive.shape, -1)
 
     def backward(self, *d_outputs: np.ndarray | None) -> tuple[Gradients, list[np.ndarray]]:
         assert self.wanted
-        (d_out, d_read), d_h0, d_gru = d_outputs, None, list[np.ndarray]()
-        d_out = np.zeros_like(self.outputs) if d_out is None else d_out
-        d: Any
+        d_out, d_read = (None if d is None else d.reshape(-1, d.shape[-1]) for d in d_outputs)
+        if d_out is None:
+            d_out = np.zeros((math.prod(self.shape[:3]), len(self.weights[-1])), np.float32)
+        d_x, d_h0, d_weights = self._backward(d_out, d_read, self.wanted[0])
+        return (d_x.reshape(self.shape) if self.wanted[0] else None, None, d_h0, None), d_weights
+
+    @abstractmethod
+    def _forward(self, x: np.ndarray, alive: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        """``alive`` is ``[B T, A]``. Here and below, results are ``[B T A, ...]``."""
+
+    @abstractmethod
+    def _features(self) -> np.ndarray: ...
+
+    @abstractmethod
+    def _backward(self, d_out: np.ndarray, d_read: np.ndarray | None, wanted: bool) -> Backward:
+        """``d_read`` is from whatever read the features besides the head."""
+
+
+class FeedForwardPass(AgentPass):
+    """The core is a layer and a ReLU."""
+
+    def _forward(self, x: np.ndarray, alive: np.ndarray, *_: np.ndarray) -> np.ndarray:
+        spans = spans_of(alive)
+        self.body = Layers(self.weights[:4], spans, relu_last=True)
+        self.head = Layers(self.weights[4:], spans, relu_last=False)
+        self.features = self.body.forward(x.reshape(alive.size, -1))
+        return self.head.forward(self.features)
+
+    def _features(self) -> np.ndarray:
+        return self.features
+
+    def _backward(self, d_out: np.ndarray, d_read: np.ndarray | None, wanted: bool) -> Backward:
         d, d_head = self.head.backward(d_out, True)
-        if d_read is not None:  # something besides the head read the features
-            d = d + d_read
-        if self.gru:
-            (d, d_h0, _), d_gru = self.gru.backward(d)
-        d_x, d_body = self.body.backward(d, self.wanted[0])
-        d_weights = d_body + [own[0] for own in d_gru] + d_head
-        return (d_x if self.wanted[0] else None, None, d_h0, None), d_weights
+        d_x, d_body = self.body.backward(d if d_read is None else d + d_read, wanted)
+        return d_x, None, d_body + d_head
+
+
+class RecurrentPass(AgentPass):
+    """The core is a GRU. All layers work in its order, so only the narrow ends are moved."""
+
+    def _forward(self, x: np.ndarray, alive: np.ndarray, *others: np.ndarray) -> np.ndarray:
+        (h0, acts), weights = others, self.weights
+        require_gru_shapes(x, h0, acts, weights[3][None])
+        self.order = order = gru_kernel.order_of(acts, 1)
+        self.shown, advancing, read = _needs(order, alive, len(x) * x.shape[2])
+        self.body = Layers(weights[:2], advancing, relu_last=True)
+        self.gru = Recurrence([w[None] for w in weights[2:6]], order, self.wanted is not None)
+        self.head = Layers(weights[6:], read, relu_last=False)
+        self.states = self.gru.forward(self.body.forward(_taken(x, order.places)), h0)
+        return _taken(self.head.forward(self.states), self.shown)
+
+    def _features(self) -> np.ndarray:
+        return _taken(self.states, self.order.after)
+
+    def _backward(self, d_out: np.ndarray, d_read: np.ndarray | None, wanted: bool) -> Backward:
+        d, d_head = self.head.backward(_untaken(d_out, self.shown, len(self.states)), True)
+        if d_read is not None:
+            add_at(d_read, self.order.after, d)
+        d, d_h0, d_gru = self.gru.backward(d)
+        d, d_body = self.body.backward(d, wanted)
+        d_x = _untaken(d, self.order.places, len(d_out)) if wanted else d
+        return d_x, d_h0, d_body + [own[0] for own in d_gru] + d_head
+
+
+def agent_pass(weights: Sequence[Any]) -> type[AgentPass]:
+    """The fourth weight is a GRU's second matrix, or a layer's bias."""
+    return RecurrentPass if weights[3].ndim == 2 else FeedForwardPass
 
 
 def agent_forward(
     weights: list[np.ndarray], learns: bool, *inputs: np.ndarray
 ) -> tuple[Pass, np.ndarray]:
     """A pass outside autograd, and its outputs."""
-    own = AgentPass(weights, [False] * len(inputs) if learns else None)
-    return own, own.forward(*inputs)[0]
+    own = agent_pass(weights)(weights, [False] * len(inputs) if learns else None)
+    return own, own.outputs(*inputs)
+
+
+@compiled()
+def _needs(order: Order, alive: np.ndarray, n_initial: int) -> tuple[np.ndarray, ...]:
+    """For each row, the state that its output is of; and the spans of the body and of the head."""
+    shown, n_agents = np.empty(alive.size, np.int64), alive.shape[1]
+    is_read = np.zeros((n_initial + len(order.places), 1), np.bool_)
+    for team in range(len(alive)):
+        is_real = False
+        for a in range(n_agents):
+            is_real |= alive[team, a]
+        for row in range(team * n_agents, (team + 1) * n_agents):
+            shown[row] = order.after[row] if is_real else NOWHERE
+            is_read[order.after[row], 0] |= is_real
+    return shown, spans_of(np.ones((1, len(order.places)), np.bool_)), spans_of(is_read)
+
+
+def _taken(source: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Those rows, of all that lie along the leading axes."""
+    width = source.shape[-1]
+    return gather(source.reshape(-1, width), places, np.empty((len(places), width), np.float32))
+
+
+def _untaken(d: np.ndarray, places: np.ndarray, n_rows: int) -> np.ndarray:
+    """The gradient of what they were taken from."""
+    width = d.shape[-1]
+    return add_at(d.reshape(-1, width), places, np.zeros((n_rows, width), np.float32))

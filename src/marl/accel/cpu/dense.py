@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from marl.accel.cpu.gru_kernel import F32, FAST
-from marl.accel.cpu.matmul import add_product, add_rows, product, transposed
+from marl.accel.cpu.matmul import add_product, add_rows, aligned, product, transposed, turned
 from marl.core.compiled import compiled
 
-SPAN_ROWS = 48
+SPAN_ROWS = 64
 
 
 class Layers:
@@ -23,21 +23,20 @@ class Layers:
         self._relus = [True] * (len(self._weights) - 1) + [relu_last]
 
     def forward(self, x: np.ndarray) -> np.ndarray:
-        """``[..., inputs]`` to ``[..., outputs]``."""
-        self._values = [x.reshape(-1, x.shape[-1])]
+        """``[N, inputs]`` to ``[N, outputs]``."""
+        self._values = [x]
         for layer in zip(self._weights, self._biases, self._relus, strict=True):
             self._values.append(_forward(self._values[-1], *layer, self._spans))
-        return self._values[-1].reshape(*x.shape[:-1], -1)
+        return self._values[-1]
 
-    def backward(self, d_out: np.ndarray, wanted: bool) -> tuple[np.ndarray, list[np.ndarray]]:
+    def backward(self, d: np.ndarray, wanted: bool) -> tuple[np.ndarray, list[np.ndarray]]:
         """The input's gradient, which is empty unless it is ``wanted``, and the weights'."""
-        d = d_out.reshape(self._values[-1].shape)
         d_weights: list[np.ndarray] = []
         for i in reversed(range(len(self._weights))):
             x, out, weight = *self._values[i : i + 2], self._weights[i]
             d, *own = _backward(d, x, out, weight, self._relus[i], self._spans, wanted or i > 0)
             d_weights[:0] = own
-        return d.reshape(*d_out.shape[:-1], -1) if wanted else d, d_weights
+        return d, d_weights
 
 
 @compiled()
@@ -61,7 +60,7 @@ def spans_of(real: np.ndarray) -> np.ndarray:
 
 @compiled(inner=True)
 def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
-    out, row = np.empty((n_rows, width), F32), 0
+    out, row = aligned(n_rows, width), 0
     for i in range(len(spans) + 1):
         gap = out[row : spans[i, 0] if i < len(spans) else n_rows].reshape(-1)
         for j in range(len(gap)):
@@ -76,7 +75,7 @@ def _forward(
 ) -> np.ndarray:
     size, width = len(bias), len(bias) + -len(bias) % 8  # whole vectors, even for one output
     out, columns = _zero_between(spans, len(x), size), transposed(weight, width)
-    offsets, sums = transposed(bias.reshape(-1, 1), width), np.empty((SPAN_ROWS, width), F32)
+    offsets, sums = transposed(bias.reshape(-1, 1), width), aligned(SPAN_ROWS, width)
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         own = out[start:stop]
@@ -106,7 +105,7 @@ def _backward(
     zero = np.zeros((1, n_inputs), F32)
     d_x = _zero_between(spans, len(x), n_inputs) if wanted else zero[:0]
     d_weight = np.zeros((n_inputs, n_outputs) if flipped else (n_outputs, n_inputs), F32)
-    d_bias, scratch = np.zeros(n_outputs, F32), np.empty((SPAN_ROWS, n_outputs), F32)
+    d_bias, scratch = np.zeros(n_outputs, F32), aligned(SPAN_ROWS, n_outputs)
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         d = d_out[start:stop]
@@ -119,7 +118,7 @@ def _backward(
         if flipped:
             add_product(x[start:stop].T, d, d_weight)
         else:
-            add_product(d.T, x[start:stop], d_weight)
+            add_product(turned(d, x), x[start:stop], d_weight)
         if wanted:
             product(d, weight, zero, d_x[start:stop])
     return d_x, transposed(d_weight, n_inputs) if flipped else d_weight, d_bias

@@ -8,12 +8,21 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from marl.accel.cpu.matmul import add_product, add_rows, product, transposed
+from marl.accel.cpu.matmul import (
+    add_product,
+    add_rows,
+    aligned,
+    product,
+    transpose,
+    transposed,
+    turned,
+)
 from marl.core.compiled import compiled
 
 F32 = np.float32
 FAST: dict[str, Any] = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
-CHUNK_ROWS = 96  # products that need not wait for the last time take up to so many rows at once
+CHUNK_ROWS = 128  # products that need not wait for the last time take up to so many rows at once
+NOWHERE = -1
 RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
 
 
@@ -72,7 +81,7 @@ def order_of(advance: np.ndarray, n_sets: int) -> Order:
 
 @compiled(**FAST)
 def forward(
-    x: np.ndarray,  # [B T A, F]
+    x: np.ndarray,  # [N, F], in that order
     h0: np.ndarray,  # [B A, H]
     order: Order,
     keep: bool,
@@ -80,15 +89,14 @@ def forward(
     w_hh: np.ndarray,  # [G, 3, H, H]
     b_ih: np.ndarray,  # [G, 3, 1, H]
     b_hh: np.ndarray,  # [G, 3, 1, H]
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The state after each row ``[B T A, H]``; the states; and a tape, if it is to ``keep`` one.
+) -> tuple[np.ndarray, np.ndarray]:
+    """The states; and a tape, if it is to ``keep`` one.
 
     The tape is ``[4, N, H]``: r, z, n, and n's recurrent part.
     """
-    n_rows, size, most = len(order.places), h0.shape[1], max(CHUNK_ROWS, len(h0))
-    states = np.empty((len(h0) + n_rows, size), F32)
-    tape = np.empty((4, n_rows if keep else most, size), F32)
-    inputs, before = np.empty((most, x.shape[1]), F32), np.empty((most, size), F32)
+    size, most = h0.shape[1], max(CHUNK_ROWS, len(h0))
+    states, before = aligned(len(h0) + len(x), size), aligned(len(h0), size)
+    tape = _four(len(x) if keep else most, size)
     for j in range(h0.size):
         states.flat[j] = h0.flat[j]
     for g in range(len(w_ih)):
@@ -102,24 +110,24 @@ def forward(
                 last += 1
             start, stop = bounds[first], bounds[last]
             shift = 0 if keep else start
-            rows = _gather(x, order.places[start:stop], inputs)
             for k in range(3):
-                product(rows, from_input[k], b_ih[g, k], tape[k][start - shift : stop - shift])
+                gate = tape[k][start - shift : stop - shift]
+                product(x[start:stop], from_input[k], b_ih[g, k], gate)
             for t in range(first, last):
                 start, stop = bounds[t], bounds[t + 1]
-                h = _gather(states, order.before[start:stop], before)
+                h = gather(states, order.before[start:stop], before)
                 r, z, n, recurrent = _planes(tape, start - shift, stop - shift)
                 for k, gate in enumerate((r, z)):
                     add_product(h, from_hidden[k], gate)
                     _open(gate, b_hh[g, k, 0])
                 product(h, from_hidden[2], b_hh[g, 2], recurrent)
                 _advance(r, z, n, recurrent, h, states[len(h0) + start : len(h0) + stop])
-    return _gather(states, order.after, np.empty((len(x), size), F32)), states, tape
+    return states, tape
 
 
 @compiled(**FAST)
 def backward(
-    d_out: np.ndarray,  # [B T A, H]
+    d_states: np.ndarray,  # it is added to
     x: np.ndarray,
     order: Order,
     states: np.ndarray,
@@ -128,27 +136,26 @@ def backward(
     w_hh: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
     """The gradients of x, h0, W_ih and W_hh, and of each plane's bias ``[G, 4, H]``."""
-    n_initial, size = len(states) - len(order.places), states.shape[1]
-    most = max(CHUNK_ROWS, n_initial)
-    d_x, d_states = np.zeros(x.shape, F32), np.zeros(states.shape, F32)
-    d_w_ih, d_w_hh = np.zeros(w_ih.shape, F32), np.zeros(w_hh.shape, F32)
-    d_biases = np.zeros((len(w_ih), 4, size), F32)
-    inputs, before = np.empty((most, x.shape[1]), F32), np.empty((most, size), F32)
-    d_tape, d_before = np.empty((4, most, size), F32), np.empty((most, size), F32)
-    _add_at(d_out, order.after, d_states)
+    n_initial, size, n_inputs = len(states) - len(x), states.shape[1], x.shape[1]
+    most, zero = max(CHUNK_ROWS, n_initial), np.zeros((1, n_inputs), F32)
+    d_w_ih, d_w_hh = np.empty(w_ih.shape, F32), np.zeros(w_hh.shape, F32)
+    d_x, d_biases = aligned(len(x), n_inputs), np.zeros((len(w_ih), 4, size), F32)
+    before, d_tape, d_before = aligned(most, size), _four(most, size), aligned(n_initial, size)
     for g in range(len(w_ih)):
-        bounds = order.bounds[g]
+        bounds, d_from_input = order.bounds[g], np.zeros((3, n_inputs, size), F32)
         first = len(bounds) - 1
         while first and _is_zero(
             d_states[n_initial + bounds[first - 1] : n_initial + bounds[first]]
         ):
             first -= 1  # as at the last row, which only targets read
+        for j in range(bounds[first] * n_inputs, bounds[-1] * n_inputs):
+            d_x.flat[j] = 0
         while first:
             last = first
             while first and bounds[last] - bounds[first - 1] <= most:
                 first -= 1
             shift, end = bounds[first], bounds[last]
-            h = _gather(states, order.before[shift:end], before)
+            h = gather(states, order.before[shift:end], before)
             for t in range(last - 1, first - 1, -1):
                 start, stop = bounds[t], bounds[t + 1]
                 d_gates, d_h = (
@@ -159,19 +166,23 @@ def backward(
                 _retreat(d, own, _planes(tape, start, stop), d_gates, d_h)
                 for k in range(3):
                     add_product(d_gates[RECURRENT[k]], w_hh[g, k], d_h)
-                _add_at(d_h, order.before[start:stop], d_states)
-            d_gates = _planes(d_tape, 0, end - shift)
-            rows = _gather(x, order.places[shift:end], inputs)
+                add_at(d_h, order.before[start:stop], d_states)
+            d_gates, d_rows = _planes(d_tape, 0, end - shift), d_x[shift:end]
+            columns = turned(x[shift:end], d_gates[0])
             for k in range(3):
-                add_product(d_gates[k].T, rows, d_w_ih[g, k])
                 add_product(d_gates[RECURRENT[k]].T, h, d_w_hh[g, k])
+                product(d_gates[k], w_ih[g, k], d_rows if k else zero, d_rows)
+                add_product(columns, d_gates[k], d_from_input[k])
             for k in range(4):
                 add_rows(d_gates[k], d_biases[g, k])
-            d_rows, zero = rows, np.zeros((1, x.shape[1]), F32)
-            for k in range(3):
-                product(d_gates[k], w_ih[g, k], d_rows if k else zero, d_rows)
-            _add_at(d_rows, order.places[shift:end], d_x)
+        for k in range(3):
+            transpose(d_from_input[k], d_w_ih[g, k])
     return d_x, d_states[:n_initial], d_w_ih, d_w_hh, d_biases
+
+
+@compiled(inner=True)
+def _four(n_rows: int, size: int) -> np.ndarray:
+    return aligned(4 * n_rows, size).reshape(4, n_rows, size)
 
 
 @compiled(inner=True, forceinline=True)
@@ -187,22 +198,29 @@ def _is_zero(rows: np.ndarray) -> bool:
     return not count
 
 
-@compiled(inner=True)
-def _gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
-    """``source[places]``, written into the first rows of ``room``."""
+@compiled()
+def gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """``source[places]``, written into the first rows of ``room``. ``NOWHERE`` gives zeros."""
     for i in range(len(places)):
         place = places[i]
-        for j in range(source.shape[1]):
-            room[i, j] = source[place, j]
+        if place == NOWHERE:
+            for j in range(source.shape[1]):
+                room[i, j] = 0
+        else:
+            for j in range(source.shape[1]):
+                room[i, j] = source[place, j]
     return room[: len(places)]
 
 
-@compiled(inner=True)
-def _add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> None:
+@compiled()
+def add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """``target[places] += rows``, with repeats, and but for those that go ``NOWHERE``."""
     for i in range(len(places)):
         place = places[i]
-        for j in range(rows.shape[1]):
-            target[place, j] += rows[i, j]
+        if place != NOWHERE:
+            for j in range(rows.shape[1]):
+                target[place, j] += rows[i, j]
+    return target
 
 
 @compiled(inner=True, **FAST)

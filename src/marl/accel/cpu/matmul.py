@@ -1,12 +1,9 @@
 """A float32 matrix product that compiled kernels can call, with no BLAS and no threads.
 
-numba does not keep a block of sums in vector registers by itself, which is the whole art of a
-fast product. So the innermost block is written as LLVM vector instructions, which LLVM maps to
-whatever the processor has.
+About half of what leaves a ReLU is zero, and a wide product passes over such zeros in its left
+factor. The other terms are added in the same order, so finite numbers give the same sums.
 """
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from typing import Any
 
 import numba
@@ -15,121 +12,65 @@ from llvmlite import binding, ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from marl.accel.cpu.vectors import (
+    LANES,
+    SPARSE_WIDTH,
+    WINDOW,
+    count_nonzeros,
+    eight,
+    narrow,
+    quad,
+    single,
+    sparse_strip,
+    turn_square,
+    wide,
+)
 from marl.core.compiled import compiled
 
-
-def _block_shape() -> tuple[int, int, int]:
-    """Rows, vectors per row and floats per vector, such that the sums fit in registers."""
-    try:
-        features = binding.get_host_cpu_features()
-    except RuntimeError:  # LLVM can't tell on this platform
-        features = {}
-    if features.get("avx512f"):
-        return 4, 4, 16
-    return (6, 2, 8) if features.get("avx") else (4, 4, 4)
-
-
-ROWS, VECTORS, LANES = _block_shape()
 DEPTH = 256  # rows of the right factor at a time, so that a strip of it stays in the cache
+DENSEST = 0.65  # with more that is not zero, reading b for each row costs what skipping saves
+CACHE_LINE = 64
 
 
-def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
-    """Makes ``strips(a, b, start, c, j)``, which fills ``c`` from column j on, in whole strips.
-
-    It returns the first column that is left. A strip is filled in blocks of each height in turn.
-    """
-
-    def emit(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
-        a, b, start, c = _matrices(context, code, signature, arguments[:4])
-        with _steps(code, arguments[4], c.shape[1], n_vectors * lanes) as (j, next_column):
-            next_row = j.type(0)
-            for height in heights:
-                with _steps(code, next_row, c.shape[0], height) as (i, next_row):
-                    rows = [code.add(i, i.type(row)) for row in range(height)]
-                    columns = [code.add(j, j.type(v * lanes)) for v in range(n_vectors)]
-                    _block(code, (a, b, start, c), rows, columns, lanes)
-        return next_column
-
-    @intrinsic
-    def strips(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any) -> Any:
-        are_float32 = all(matrix.dtype == numba.float32 for matrix in (a, b, start, c))
-        return (numba.intp(a, b, start, c, numba.intp), emit) if are_float32 else None
-
-    return strips
+@compiled(inner=True)
+def aligned(n_rows: int, width: int) -> np.ndarray:
+    """An empty matrix that starts on a cache line, so that no vector need lie across two."""
+    room = np.empty(n_rows * width + CACHE_LINE // 4, np.float32)
+    first = -np.int64(room.ctypes.data) % CACHE_LINE // 4
+    return room[first : first + n_rows * width].reshape(n_rows, width)
 
 
-class _Matrix:
-    """An array in LLVM code. If it has one row, that row stands for all."""
-
-    def __init__(self, code: Any, array: Any) -> None:
-        self._code, self._data = code, array.data
-        self.shape = cgutils.unpack_tuple(code, array.shape)
-        down, self._across = cgutils.unpack_tuple(code, array.strides)
-        is_row = code.icmp_signed("==", self.shape[0], down.type(1))
-        self._down = code.select(is_row, down.type(0), down)
-
-    def address(self, row: Any, column: Any, of: Any) -> Any:
-        code = self._code
-        offset = code.add(code.mul(row, self._down), code.mul(column, self._across))
-        return cgutils.pointer_add(code, self._data, offset, of.as_pointer())
-
-
-def _matrices(context: Any, code: Any, signature: Any, values: Sequence[Any]) -> list[_Matrix]:
-    typed = zip(signature.args, values, strict=False)
-    return [_Matrix(code, context.make_array(kind)(context, code, value)) for kind, value in typed]
-
-
-@contextmanager
-def _steps(code: Any, first: Any, end: Any, size: int) -> Iterator[tuple[Any, Any]]:
-    """A loop over the whole steps that fit. Yields where each starts, and where the last ends."""
-    step = end.type(size)
-    stop = code.sub(end, code.urem(code.sub(end, first), step))
-    with cgutils.for_range_slice(code, first, stop, step) as (index, _):
-        yield index, stop
-
-
-def _block(
-    code: Any, matrices: Sequence[_Matrix], rows: list[Any], columns: list[Any], lanes: int
-) -> None:
-    a, b, start, c = matrices
-    vector = ir.VectorType(ir.FloatType(), lanes)
-    first_lane_everywhere = ir.Constant(ir.VectorType(ir.IntType(32), lanes), None)
-
-    def load(matrix: _Matrix, row: Any) -> list[Any]:
-        return [code.load(matrix.address(row, column, vector), align=4) for column in columns]
-
-    sums = [[cgutils.alloca_once_value(code, x) for x in load(start, row)] for row in rows]
-    with cgutils.for_range(code, a.shape[1]) as k:
-        rights = load(b, k.index)
-        for row, own in zip(rows, sums, strict=True):
-            left = code.load(a.address(row, k.index, ir.FloatType()))
-            left = code.insert_element(vector(None), left, row.type(0))
-            left = code.shuffle_vector(left, vector(None), first_lane_everywhere)
-            for right, total in zip(rights, own, strict=True):
-                term = code.fmul(left, right, flags=["contract"])
-                code.store(code.fadd(code.load(total), term, flags=["contract"]), total)
-    for row, own in zip(rows, sums, strict=True):
-        for column, total in zip(columns, own, strict=True):
-            code.store(code.load(total), c.address(row, column, vector), align=4)
-
-
-_wide = _strips((ROWS, *(height for height in (4, 2, 1) if height < ROWS)), VECTORS, LANES)
-_narrow, _eight, _quad, _single = (_strips((8, 4, 1), 1, lanes) for lanes in (LANES, 8, 4, 1))
+@compiled(inner=True, forceinline=True)
+def _is_worth_skipping(a: np.ndarray, b: np.ndarray) -> bool:
+    """The zeros of ``a`` in a product with ``b``, judging by a few of its rows."""
+    is_aligned = (np.int64(b.ctypes.data) | b.strides[0]) % (4 * LANES) == 0
+    if not is_aligned or b.shape[1] < SPARSE_WIDTH or a.shape[1] < WINDOW or a.strides[1] != 4:
+        return False
+    rows, count = range(0, len(a), len(a) // 8 + 1), 0
+    for i in rows:
+        count += count_nonzeros(a, i)  # type: ignore[call-arg]
+    return count < DENSEST * WINDOW * len(rows)
 
 
 @compiled(inner=True, no_cfunc_wrapper=False)
 def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int:
     """Returns 0 if the shapes don't fit."""
-    m, n = c.shape
-    if a.shape != (m, len(b)) or b.shape[1] != n or start.shape not in ((m, n), (1, n)):
+    (m, n), depth = c.shape, len(b)
+    if a.shape != (m, depth) or b.shape[1] != n or start.shape not in ((m, n), (1, n)):
         return 0
-    for k in range(0, max(len(b), 1), DEPTH):
+    done = n - n % SPARSE_WIDTH if _is_worth_skipping(a, b) else 0
+    n_windows = -(-depth // WINDOW)
+    for j in range(0, done, SPARSE_WIDTH):
+        for w in range(n_windows):
+            first, end = depth * w // n_windows, depth * (w + 1) // n_windows
+            sparse_strip(a, b, c if w else start, c, j, first, end)  # type: ignore[call-arg]
+    for k in range(0, max(depth, 1), DEPTH):
         left, right, sums = a[:, k : k + DEPTH], b[k : k + DEPTH], c if k else start
-        j = _wide(left, right, sums, c, 0)
-        j = _narrow(left, right, sums, c, j)
-        j = _eight(left, right, sums, c, j)
-        j = _quad(left, right, sums, c, j)
-        _single(left, right, sums, c, j)
+        j = wide(left, right, sums, c, done)
+        j = narrow(left, right, sums, c, j)
+        j = eight(left, right, sums, c, j)
+        j = quad(left, right, sums, c, j)
+        single(left, right, sums, c, j)
     return 1
 
 
@@ -170,37 +111,29 @@ def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
     product(a, b, c, c)
 
 
-@intrinsic
-def _turn_square(_: Any, source: Any, target: Any, i: Any, j: Any) -> Any:
-    """``target[j : j + 8, i : i + 8] = source[i : i + 8, j : j + 8].T``, for contiguous rows."""
-
-    def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
-        (source, target), (i, j) = _matrices(context, code, signature, arguments[:2]), arguments[2:]
-        vector, picks = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.IntType(32), 8)
-        places = (source.address(code.add(i, i.type(k)), j, vector) for k in range(8))
-        rows = [code.load(place, align=4) for place in places]
-        halves = picks([0, 8, 1, 9, 2, 10, 3, 11]), picks([4, 12, 5, 13, 6, 14, 7, 15])
-        for _ in range(3):  # each riffle moves one bit of the row's number into the column's
-            rows = [code.shuffle_vector(*rows[k::4], half) for k in range(4) for half in halves]
-        for k, row in enumerate(rows):
-            code.store(row, target.address(code.add(j, j.type(k)), i, vector), align=4)
-
-    fits = all(x.dtype == numba.float32 and x.layout == "C" for x in (source, target))
-    return (numba.void(source, target, numba.intp, numba.intp), emit) if fits else None
+@compiled(inner=True)
+def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
+    """Zeros pad the rows of ``out``, if they are longer."""
+    m, n = matrix.shape
+    for i in range(0, m - 7, 8):
+        for j in range(0, n - 7, 8):
+            turn_square(matrix, out, i, j)  # type: ignore[call-arg]
+    for j in range(n):
+        for i in range(m - m % 8 if j < n - n % 8 else 0, out.shape[1]):
+            out[j, i] = matrix[i, j] if i < m else 0
 
 
 @compiled(inner=True)
 def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
-    """Padded with zeros to rows of ``width``."""
-    m, n = matrix.shape
-    out = np.zeros((n, width), np.float32)
-    for i in range(0, m - 7, 8):
-        for j in range(0, n - 7, 8):
-            _turn_square(matrix, out, i, j)  # type: ignore[call-arg]
-    for i in range(m):
-        for j in range(n - n % 8 if i < m - m % 8 else 0, n):
-            out[j, i] = matrix[i, j]
+    out = aligned(matrix.shape[1], width)
+    transpose(matrix, out)
     return out
+
+
+@compiled(inner=True)
+def turned(a: np.ndarray, b: np.ndarray) -> np.ndarray:
+    """``a.T``, for a product with ``b``: a copy if that lets the product skip zeros."""
+    return transposed(a, len(a)) if len(a) >= WINDOW and _is_worth_skipping(a, b) else a.T
 
 
 @compiled(inner=True)

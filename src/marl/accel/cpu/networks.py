@@ -7,7 +7,7 @@ from torch import Tensor
 
 from marl.accel import cuda
 from marl.accel.cpu import layers, step_kernels
-from marl.accel.cpu.agent_passes import AgentPass, GRUPass, require_gru_shapes
+from marl.accel.cpu.agent_passes import GRUPass, agent_pass, require_gru_shapes
 from marl.accel.cpu.autograd import run_pass
 from marl.accel.cpu.patches import WIDTH, PatchPass
 from marl.accel.cpu.qmix_pass import QMixPass
@@ -27,11 +27,12 @@ def agent(witness: Witness, agent: RNNAgent) -> Kernel:
     """Rows at which nobody is alive are skipped, and their outputs are zero."""
     witness.methods(agent, layers.AGENT)
     weights = require_cpu(witness, layers.shared_weights(witness, agent))
+    kind = agent_pass(weights)
 
     def forward(x: Tensor, memory: Tensor, context: AgentContext) -> Any:
         if not kernels_serve(x) or x.dim() != 4 or not x.numel():
             return NotImplemented
-        outputs, features = run_pass(AgentPass, (x, context.alive, memory, context.acts), weights)
+        outputs, features = run_pass(kind, (x, context.alive, memory, context.acts), weights)
         return AgentOutput(outputs, features, features[:, -1] if agent.n_memory else memory)
 
     return forward
