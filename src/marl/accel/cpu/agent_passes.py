@@ -169,7 +169,7 @@ def agent_forward(
     return own, own.outputs(*inputs)
 
 
-@compiled()
+@compiled(nogil=False)
 def _needs(order: Order, alive: np.ndarray, n_initial: int) -> tuple[np.ndarray, ...]:
     """For each row, the state that its output is of; and the spans of the body and of the head."""
     shown, n_agents = np.empty(alive.size, np.int64), alive.shape[1]

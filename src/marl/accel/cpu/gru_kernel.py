@@ -58,7 +58,7 @@ class Order(NamedTuple):
     bounds: np.ndarray  # [G, T + 1]: where the rows of each time start
 
 
-@compiled()
+@compiled(nogil=False)  # too brief to hand the lock over
 def order_of(advance: np.ndarray, n_sets: int) -> Order:
     n_episodes, n_times, n_agents = advance.shape
     places, before, after = [np.empty(advance.size, np.int64) for _ in range(3)]
