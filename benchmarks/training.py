@@ -16,6 +16,7 @@ from collections.abc import Callable
 from contextlib import redirect_stdout, suppress
 from typing import Any
 
+import numba
 import psutil
 import torch
 from torch import nn
@@ -188,7 +189,8 @@ def multiply_rate() -> float:
     torch.set_num_threads(1)
     a, b, c = torch.randn(3, 192, 192)
     best = 0.0
-    for product in (lambda: c.addmm_(a, b), lambda: add_product(a.numpy(), b.numpy(), c.numpy())):
+    ours = numba.njit(lambda a, b, c: add_product(a, b, c))
+    for product in (lambda: c.addmm_(a, b), lambda: ours(a.numpy(), b.numpy(), c.numpy())):
         for _ in range(300):
             began = time.perf_counter()
             product()

@@ -22,7 +22,7 @@ from tests.running import CHAOS, parts_of
 
 with parts_of(f"config=ippo {CHAOS} use_rnn=True") as parts:
     parts.learner.learn(next_batch(parts, Clock()), Clock())
-kernels = dense.spans_of, dense._forward, dense._backward
+kernels = dense._forward, dense._backward
 kernels += gru_kernel.order_of, gru_kernel.forward, gru_kernel.backward
 read = [len(k.stats.cache_hits) == 1 and not k.stats.cache_misses for k in kernels]
 print(len(helpers), all(read), ahead._mark().exists())

@@ -1,15 +1,10 @@
 """The equations, both kernels and torch's own cell agree, in values and in gradients."""
 
-import itertools
-
-import numba
-import numpy as np
 import pytest
 import torch
 
 from marl import GRU
 from marl.accel import cuda
-from marl.accel.cpu.matmul import add_product, product, transposed
 from marl.core.backend import accelerate
 
 
@@ -66,37 +61,6 @@ def test_saturated_gates_stay_exact_and_nan_comes_through():
         arguments = (x * 1e4, h, advance, weights)
         torch.testing.assert_close(gru(*arguments), cell_by_cell(*arguments), atol=1e-3, rtol=0)
         assert gru(x * torch.nan, *arguments[1:])[advance].isnan().all()
-
-
-@pytest.mark.parametrize("m", [0, 1, 4, 7, 11, 13, 25])
-@pytest.mark.parametrize("n", [1, 3, 4, 9, 16, 37, 64, 149])
-def test_the_product_covers_every_remainder(m, n):
-    a, b, c = (
-        np.random.default_rng(0).normal(size=s).astype("f") for s in [(m, 5), (5, n), (m, n)]
-    )
-    for left in (a, np.asfortranarray(a)):
-        total = c.copy()
-        add_product(left, b, total)
-        np.testing.assert_allclose(total, c + a @ b, atol=1e-5)
-        product(left, b, b[:1], total)
-        np.testing.assert_allclose(total, b[:1] + a @ b, atol=1e-5)
-
-
-@pytest.mark.parametrize("depth", [0, 256, 257, 600])
-def test_a_deep_product_starts_once(depth):
-    a, b = (
-        np.random.default_rng(0).integers(-3, 4, s).astype("f") for s in [(5, depth), (depth, 70)]
-    )
-    start, total = np.ones((1, 70), "f"), np.empty((5, 70), "f")
-    product(a, b, start, total)
-    assert (total == 1 + a @ b).all()
-
-
-def test_a_transpose_covers_every_remainder():
-    turn = numba.njit(lambda matrix, width: transposed(matrix, width))
-    for m, n in itertools.product([1, 7, 8, 19, 24], repeat=2):
-        matrix = np.arange(m * n, dtype="f").reshape(m, n)
-        assert (turn(matrix, m + 3) == np.pad(matrix.T, [(0, 0), (0, 3)])).all()
 
 
 @pytest.mark.parametrize("n_episodes", [2, 20], ids=["times in chunks", "one by one"])

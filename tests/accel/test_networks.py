@@ -49,6 +49,24 @@ def test_the_agent(use_rnn, n_inputs, head, used):
     assert_same_in_float64(agent, lambda net, x, h: net(x, h, context)[used], inputs)
 
 
+@pytest.mark.parametrize("use_rnn", [True, False])
+def test_an_agent_so_wide_that_its_zeros_are_skipped(use_rnn):
+    agent = RNNAgent(RNNSettings(144, use_rnn), AgentSizes(3, 7, 1))
+    agent.fc2 = mlp([144, 128, 5])
+    alive = FILLED.expand(5, 40, 3)
+    inputs = torch.randn(5, 40, 3, 7), torch.randn(5, 3, agent.n_memory)
+    inputs[1][:4] = 0
+    context = AgentContext(alive, alive, Extras())
+    assert_same_in_float64(agent, lambda net, x, h: net(x, h, context)[:2], inputs)
+
+
+def test_agents_that_never_act_show_their_first_memory():
+    agent, alive = RNNAgent(RNNSettings(8, True), AgentSizes(3, 2, 4)), FILLED.expand(5, 40, 3)
+    context = AgentContext(alive, torch.zeros_like(alive), Extras())
+    inputs = torch.randn(5, 40, 3, 2), torch.randn(5, 3, 8)
+    assert_same_in_float64(agent, lambda net, x, h: net(x, h, context)[:2], inputs)
+
+
 @pytest.mark.parametrize("depth", [1, 2, 3])
 def test_the_mixer(depth):
     spec = EnvSpec(3, (Sensor("obs", (1,)),), ActionSpec((2,)), (Sensor("state", (11,)),))
@@ -61,11 +79,14 @@ def test_the_mixer(depth):
     assert_same_in_float64(mixer, compute, (9 * torch.randn(5, 40, 3), torch.randn(5, 40, 11)))
 
 
-def test_padding_is_not_read_and_a_hook_is_still_called():
-    agent, alive = RNNAgent(RNNSettings(8, False), AgentSizes(3, 2, 4)), FILLED.expand(5, 40, 3)
+@pytest.mark.parametrize("use_rnn", [True, False])
+def test_padding_is_not_read_and_a_hook_is_still_called(use_rnn):
+    agent, alive = RNNAgent(RNNSettings(8, use_rnn), AgentSizes(3, 2, 4)), FILLED.expand(5, 40, 3)
     accelerate(agent)
     x = torch.where(alive[..., None], torch.ones(2), torch.nan)
-    arguments = x, torch.zeros(5, 3, 0), AgentContext(alive, alive, Extras())
-    assert (agent(*arguments).outputs[~alive] == 0).all()
+    arguments = x, torch.zeros(5, 3, agent.n_memory), AgentContext(alive, alive, Extras())
+    outputs = agent(*arguments).outputs
+    gradients = torch.autograd.grad(outputs.sum(), [*agent.parameters()])
+    assert (outputs[~alive] == 0).all() and all(own.isfinite().all() for own in gradients)
     agent.fc2.register_forward_hook(lambda *_: torch.tensor(7))
     assert agent(*arguments).outputs == 7

@@ -11,7 +11,7 @@ import numba
 from filelock import FileLock
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.dispatcher import Dispatcher
-from numba.core.extending import _Intrinsic
+from numba.core.extending import _Intrinsic, intrinsic
 
 from marl.core.checksums import checksum
 from marl.core.garbage import uncollected
@@ -38,6 +38,11 @@ def compiled(inner: bool = False, **options: Any) -> Callable[[F], F]:
         return cast(F, kernel)
 
     return decorate
+
+
+def emitted(typer: Callable[..., Any]) -> Any:
+    """numba's ``intrinsic``: LLVM code that goes straight into each kernel that calls it."""
+    return intrinsic(typer)
 
 
 def cache_folder(function: Callable[..., Any]) -> str | None:

@@ -11,8 +11,9 @@ from typing import Any
 import numpy as np
 
 from marl.accel.cpu import gru_kernel
-from marl.accel.cpu.dense import Layers, spans_of
-from marl.accel.cpu.gru_kernel import NOWHERE, Order, add_at, gather
+from marl.accel.cpu.arrays import empty
+from marl.accel.cpu.dense import Layers, spans_of, spans_over
+from marl.accel.cpu.gru_kernel import BRIEF, NOWHERE, Order, add_at, gather
 from marl.accel.cpu.passes import Gradients, Pass, require_shape
 from marl.core.compiled import compiled
 
@@ -67,7 +68,7 @@ class GRUPass(Pass):
     def backward(self, *d_outputs: np.ndarray) -> tuple[Gradients, list[np.ndarray]]:
         order = self.order
         d_rows, d_h0, d_weights = self.gru.backward(
-            _untaken(*d_outputs, order.after, self.n_states)
+            _untaken(d_outputs[0], order.after, self.n_states)
         )
         d_x = _untaken(d_rows, order.places, len(order.after))
         return (d_x.reshape(self.shape), d_h0, None), d_weights
@@ -136,11 +137,11 @@ class RecurrentPass(AgentPass):
         (h0, acts), weights = others, self.weights
         require_gru_shapes(x, h0, acts, weights[3][None])
         self.order = order = gru_kernel.order_of(acts, 1)
-        self.shown, advancing, read = _needs(order, alive, len(x) * x.shape[2])
-        self.body = Layers(weights[:2], advancing, relu_last=True)
+        self.shown, first_shown = _shown(order.after, alive)
+        self.body = Layers(weights[:2], spans_over(0, len(order.places)), relu_last=True)
         self.gru = Recurrence([w[None] for w in weights[2:6]], order, self.wanted is not None)
-        self.head = Layers(weights[6:], read, relu_last=False)
         self.states = self.gru.forward(self.body.forward(_taken(x, order.places)), h0)
+        self.head = Layers(weights[6:], spans_over(first_shown, len(self.states)), relu_last=False)
         return _taken(self.head.forward(self.states), self.shown)
 
     def _features(self) -> np.ndarray:
@@ -169,19 +170,19 @@ def agent_forward(
     return own, own.outputs(*inputs)
 
 
-@compiled(nogil=False)
-def _needs(order: Order, alive: np.ndarray, n_initial: int) -> tuple[np.ndarray, ...]:
-    """For each row, the state that its output is of; and the spans of the body and of the head."""
-    shown, n_agents = np.empty(alive.size, np.int64), alive.shape[1]
-    is_read = np.zeros((n_initial + len(order.places), 1), np.bool_)
+@compiled(**BRIEF)
+def _shown(after: np.ndarray, alive: np.ndarray) -> tuple[np.ndarray, int]:
+    """The state that each row's output is of, and the first of those."""
+    shown, n_agents, first = empty((len(after),), np.int64), alive.shape[1], len(after) * 2
     for team in range(len(alive)):
         is_real = False
         for a in range(n_agents):
             is_real |= alive[team, a]
         for row in range(team * n_agents, (team + 1) * n_agents):
-            shown[row] = order.after[row] if is_real else NOWHERE
-            is_read[order.after[row], 0] |= is_real
-    return shown, spans_of(np.ones((1, len(order.places)), np.bool_)), spans_of(is_read)
+            shown[row] = after[row] if is_real else NOWHERE
+            if is_real and after[row] < first:
+                first = after[row]
+    return shown, first
 
 
 def _taken(source: np.ndarray, places: np.ndarray) -> np.ndarray:

@@ -5,11 +5,13 @@ lies in no span, so it costs nothing, and its results are zero.
 """
 
 from collections.abc import Sequence
+from functools import lru_cache
 
 import numpy as np
 
-from marl.accel.cpu.gru_kernel import F32, FAST
-from marl.accel.cpu.matmul import add_product, add_rows, aligned, product, transposed, turned
+from marl.accel.cpu.arrays import empty, zeros
+from marl.accel.cpu.gru_kernel import BRIEF, F32, FAST
+from marl.accel.cpu.matmul import add_product, add_rows, product, transposed, turned
 from marl.core.compiled import compiled
 
 SPAN_ROWS = 64
@@ -39,13 +41,20 @@ class Layers:
         return d, d_weights
 
 
-@compiled()
+@lru_cache
+def spans_over(first: int, end: int) -> np.ndarray:
+    """As ``spans_of`` gives them, for one run of rows."""
+    starts = np.arange(first, end, SPAN_ROWS)
+    return np.stack([starts, np.minimum(starts + SPAN_ROWS, end)], 1)
+
+
+@compiled(**BRIEF)
 def spans_of(real: np.ndarray) -> np.ndarray:
     """``[spans, 2]``: the first row of each, and the row after its last.
 
     ``real`` is ``[groups, rows]`` bool. A group is padding only if all of its rows are.
     """
-    spans, count, width = np.empty((real.size, 2), np.int64), 0, real.shape[1]
+    spans, count, width = empty((real.size, 2), np.int64), 0, real.shape[1]
     for group in range(len(real)):
         is_real = False
         for member in range(width):
@@ -60,11 +69,10 @@ def spans_of(real: np.ndarray) -> np.ndarray:
 
 @compiled(inner=True)
 def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
-    out, row = aligned(n_rows, width), 0
+    out, row = empty((n_rows, width), F32), 0
     for i in range(len(spans) + 1):
-        gap = out[row : spans[i, 0] if i < len(spans) else n_rows].reshape(-1)
-        for j in range(len(gap)):
-            gap[j] = 0
+        for j in range(row * width, (spans[i, 0] if i < len(spans) else n_rows) * width):
+            out.flat[j] = 0
         row = spans[i, 1] if i < len(spans) else n_rows
     return out
 
@@ -75,7 +83,9 @@ def _forward(
 ) -> np.ndarray:
     size, width = len(bias), len(bias) + -len(bias) % 8  # whole vectors, even for one output
     out, columns = _zero_between(spans, len(x), size), transposed(weight, width)
-    offsets, sums = transposed(bias.reshape(-1, 1), width), aligned(SPAN_ROWS, width)
+    offsets, sums = zeros((1, width), F32), empty((SPAN_ROWS, width), F32)
+    for j in range(size):
+        offsets[0, j] = bias[j]
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         own = out[start:stop]
@@ -102,10 +112,10 @@ def _backward(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     n_outputs, n_inputs = weight.shape
     flipped = n_inputs < n_outputs  # the product is quickest along the wider side
-    zero = np.zeros((1, n_inputs), F32)
+    zero = zeros((1, n_inputs), F32)
     d_x = _zero_between(spans, len(x), n_inputs) if wanted else zero[:0]
-    d_weight = np.zeros((n_inputs, n_outputs) if flipped else (n_outputs, n_inputs), F32)
-    d_bias, scratch = np.zeros(n_outputs, F32), aligned(SPAN_ROWS, n_outputs)
+    d_weight = zeros((n_inputs, n_outputs) if flipped else (n_outputs, n_inputs), F32)
+    d_bias, scratch = zeros((1, n_outputs), F32), empty((SPAN_ROWS, n_outputs), F32)
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         d = d_out[start:stop]
@@ -121,4 +131,4 @@ def _backward(
             add_product(turned(d, x), x[start:stop], d_weight)
         if wanted:
             product(d, weight, zero, d_x[start:stop])
-    return d_x, transposed(d_weight, n_inputs) if flipped else d_weight, d_bias
+    return d_x, transposed(d_weight, n_inputs) if flipped else d_weight, d_bias[0]

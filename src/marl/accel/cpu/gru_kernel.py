@@ -8,10 +8,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.matmul import (
     add_product,
     add_rows,
-    aligned,
     product,
     transpose,
     transposed,
@@ -21,6 +21,7 @@ from marl.core.compiled import compiled
 
 F32 = np.float32
 FAST: dict[str, Any] = {"fastmath": {"contract", "nsz", "arcp"}}  # NaN must still come through
+BRIEF: dict[str, Any] = {"nogil": False}  # to get Python's lock back would take longer
 CHUNK_ROWS = 128  # products that need not wait for the last time take up to so many rows at once
 NOWHERE = -1
 RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
@@ -58,11 +59,14 @@ class Order(NamedTuple):
     bounds: np.ndarray  # [G, T + 1]: where the rows of each time start
 
 
-@compiled(nogil=False)  # too brief to hand the lock over
+@compiled(**BRIEF)
 def order_of(advance: np.ndarray, n_sets: int) -> Order:
     n_episodes, n_times, n_agents = advance.shape
-    places, before, after = [np.empty(advance.size, np.int64) for _ in range(3)]
-    bounds, latest = np.empty((n_sets, n_times + 1), np.int64), np.arange(n_episodes * n_agents)
+    places, before = empty((advance.size,), np.int64), empty((advance.size,), np.int64)
+    after, latest = empty((advance.size,), np.int64), empty((n_episodes * n_agents,), np.int64)
+    for agent in range(len(latest)):
+        latest[agent] = agent
+    bounds = empty((n_sets, n_times + 1), np.int64)
     count, width = 0, n_agents // n_sets
     for g in range(n_sets):
         for t in range(n_times):
@@ -95,8 +99,8 @@ def forward(
     The tape is ``[4, N, H]``: r, z, n, and n's recurrent part.
     """
     size, most = h0.shape[1], max(CHUNK_ROWS, len(h0))
-    states, before = aligned(len(h0) + len(x), size), aligned(len(h0), size)
-    tape = _four(len(x) if keep else most, size)
+    states, before = empty((len(h0) + len(x), size), F32), empty((len(h0), size), F32)
+    tape = empty((4, len(x) if keep else most, size), F32)
     for j in range(h0.size):
         states.flat[j] = h0.flat[j]
     for g in range(len(w_ih)):
@@ -135,14 +139,18 @@ def backward(
     w_ih: np.ndarray,
     w_hh: np.ndarray,
 ) -> tuple[np.ndarray, ...]:
-    """The gradients of x, h0, W_ih and W_hh, and of each plane's bias ``[G, 4, H]``."""
+    """The gradients of x, h0, W_ih and W_hh, and of each plane's bias ``[G, 4, 1, H]``."""
     n_initial, size, n_inputs = len(states) - len(x), states.shape[1], x.shape[1]
-    most, zero = max(CHUNK_ROWS, n_initial), np.zeros((1, n_inputs), F32)
-    d_w_ih, d_w_hh = np.empty(w_ih.shape, F32), np.zeros(w_hh.shape, F32)
-    d_x, d_biases = aligned(len(x), n_inputs), np.zeros((len(w_ih), 4, size), F32)
-    before, d_tape, d_before = aligned(most, size), _four(most, size), aligned(n_initial, size)
+    most, zero = max(CHUNK_ROWS, n_initial), zeros((1, n_inputs), F32)
+    d_w_ih, d_w_hh = empty(w_ih.shape, F32), zeros(w_hh.shape, F32)
+    d_x, d_biases = empty((len(x), n_inputs), F32), zeros((len(w_ih), 4, 1, size), F32)
+    before, d_tape, d_before = (
+        empty((most, size), F32),
+        empty((4, most, size), F32),
+        empty((n_initial, size), F32),
+    )
     for g in range(len(w_ih)):
-        bounds, d_from_input = order.bounds[g], np.zeros((3, n_inputs, size), F32)
+        bounds, d_from_input = order.bounds[g], zeros((3, n_inputs, size), F32)
         first = len(bounds) - 1
         while first and _is_zero(
             d_states[n_initial + bounds[first - 1] : n_initial + bounds[first]]
@@ -180,11 +188,6 @@ def backward(
     return d_x, d_states[:n_initial], d_w_ih, d_w_hh, d_biases
 
 
-@compiled(inner=True)
-def _four(n_rows: int, size: int) -> np.ndarray:
-    return aligned(4 * n_rows, size).reshape(4, n_rows, size)
-
-
 @compiled(inner=True, forceinline=True)
 def _planes(tape: np.ndarray, start: int, stop: int) -> tuple[np.ndarray, ...]:
     return tape[0][start:stop], tape[1][start:stop], tape[2][start:stop], tape[3][start:stop]
@@ -198,7 +201,7 @@ def _is_zero(rows: np.ndarray) -> bool:
     return not count
 
 
-@compiled()
+@compiled(**BRIEF)
 def gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
     """``source[places]``, written into the first rows of ``room``. ``NOWHERE`` gives zeros."""
     for i in range(len(places)):
@@ -212,7 +215,7 @@ def gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarr
     return room[: len(places)]
 
 
-@compiled()
+@compiled(**BRIEF)
 def add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> np.ndarray:
     """``target[places] += rows``, with repeats, and but for those that go ``NOWHERE``."""
     for i in range(len(places)):

@@ -4,14 +4,15 @@ About half of what leaves a ReLU is zero, and a wide product passes over such ze
 factor. The other terms are added in the same order, so finite numbers give the same sums.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
-from numba.extending import intrinsic
 
+from marl.accel.cpu.arrays import empty
 from marl.accel.cpu.vectors import (
     LANES,
     SPARSE_WIDTH,
@@ -25,19 +26,10 @@ from marl.accel.cpu.vectors import (
     turn_square,
     wide,
 )
-from marl.core.compiled import compiled
+from marl.core.compiled import compiled, emitted
 
 DEPTH = 256  # rows of the right factor at a time, so that a strip of it stays in the cache
 DENSEST = 0.65  # with more that is not zero, reading b for each row costs what skipping saves
-CACHE_LINE = 64
-
-
-@compiled(inner=True)
-def aligned(n_rows: int, width: int) -> np.ndarray:
-    """An empty matrix that starts on a cache line, so that no vector need lie across two."""
-    room = np.empty(n_rows * width + CACHE_LINE // 4, np.float32)
-    first = -np.int64(room.ctypes.data) % CACHE_LINE // 4
-    return room[first : first + n_rows * width].reshape(n_rows, width)
 
 
 @compiled(inner=True, forceinline=True)
@@ -48,11 +40,11 @@ def _is_worth_skipping(a: np.ndarray, b: np.ndarray) -> bool:
         return False
     rows, count = range(0, len(a), len(a) // 8 + 1), 0
     for i in rows:
-        count += count_nonzeros(a, i)  # type: ignore[call-arg]
+        count += count_nonzeros(a, i)
     return count < DENSEST * WINDOW * len(rows)
 
 
-@compiled(inner=True, no_cfunc_wrapper=False)
+@compiled(inner=True, no_cfunc_wrapper=False, _nrt=False)
 def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int:
     """Returns 0 if the shapes don't fit."""
     (m, n), depth = c.shape, len(b)
@@ -63,7 +55,7 @@ def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int
     for j in range(0, done, SPARSE_WIDTH):
         for w in range(n_windows):
             first, end = depth * w // n_windows, depth * (w + 1) // n_windows
-            sparse_strip(a, b, c if w else start, c, j, first, end)  # type: ignore[call-arg]
+            sparse_strip(a, b, c if w else start, c, j, first, end)
     for k in range(0, max(depth, 1), DEPTH):
         left, right, sums = a[:, k : k + DEPTH], b[k : k + DEPTH], c if k else start
         j = wide(left, right, sums, c, done)
@@ -74,58 +66,68 @@ def _fill(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> int
     return 1
 
 
-def _by_symbol(kernel: Any, arguments: tuple[Any, ...]) -> Any:
-    """A call of one copy of ``kernel``, for any layouts. numba would build another in each caller.
+_MATRICES = (numba.types.Array(numba.float32, 2, "A", readonly=True),) * 4
+_SYMBOL = "marl_fill"
+
+
+def _publish_fill() -> None:
+    """All callers share this one copy, whatever their layouts. numba would build another in each.
 
     It is compiled now, since callers that come from the cache expect its symbol to be there.
     """
-    symbol, signature = f"marl{kernel.__name__}", numba.intp(*arguments)
-    kernel.compile(signature)
-    result = kernel.overloads[arguments]
+    kernel: Any = _fill
+    kernel.compile(numba.intp(*_MATRICES))
+    result = kernel.overloads[_MATRICES]
     name = result.fndesc.llvm_cfunc_wrapper_name
-    binding.add_symbol(symbol, result.library.get_pointer_to_function(name))
-
-    def emit(context: Any, code: Any, _: Any, values: Any) -> Any:
-        kind = ir.FunctionType(context.get_value_type(numba.intp), [x.type for x in values])
-        return code.call(cgutils.get_or_insert_function(code.module, kind, symbol), values)
-
-    return intrinsic(lambda _, a, b, start, c: (signature, emit))
+    binding.add_symbol(_SYMBOL, result.library.get_pointer_to_function(name))
 
 
-_filled = _by_symbol(_fill, (numba.types.Array(numba.float32, 2, "A", readonly=True),) * 4)
+_publish_fill()
 
 
-@compiled()
-def product(a: np.ndarray, b: np.ndarray, start: np.ndarray, c: np.ndarray) -> None:
+def _call_fill(context: Any, code: Any, _: Any, values: Sequence[Any]) -> None:
+    kind = ir.FunctionType(context.get_value_type(numba.intp), [x.type for x in values])
+    fits = code.call(cgutils.get_or_insert_function(code.module, kind, _SYMBOL), values)
+    with cgutils.if_unlikely(code, cgutils.is_null(code, fits)):
+        complaint = "A layer's inputs are not as wide as its weights."
+        context.call_conv.return_user_exc(code, ValueError, (complaint,))
+
+
+@emitted
+def product(_: Any, a: Any, b: Any, start: Any, c: Any) -> Any:
     """``c = start + a @ b`` for ``[M, K]``, ``[K, N]``, ``[M or 1, N]`` and ``[M, N]``.
 
     ``a`` may have any strides, so a transpose is free; the others need contiguous rows.
     """
-    if not _filled(a, b, start, c):
-        raise ValueError("A layer's inputs are not as wide as its weights.")
+    return numba.void(*_MATRICES), _call_fill
 
 
-@compiled(forceinline=True)
-def add_product(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> None:
+@emitted
+def add_product(_: Any, a: Any, b: Any, c: Any) -> Any:
     """``c += a @ b``."""
-    product(a, b, c, c)
+
+    def emit(context: Any, code: Any, signature: Any, values: Sequence[Any]) -> None:
+        _call_fill(context, code, signature, [*values, values[-1]])
+
+    return numba.void(*_MATRICES[:3]), emit
 
 
 @compiled(inner=True)
 def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
     """Zeros pad the rows of ``out``, if they are longer."""
     m, n = matrix.shape
-    for i in range(0, m - 7, 8):
-        for j in range(0, n - 7, 8):
-            turn_square(matrix, out, i, j)  # type: ignore[call-arg]
+    has_squares = min(m, n) >= 8
+    for j in range(0, n * has_squares, 8):
+        for i in range(0, m, 8):
+            turn_square(matrix, out, min(i, m - 8), min(j, n - 8))  # the last ones overlap
     for j in range(n):
-        for i in range(m - m % 8 if j < n - n % 8 else 0, out.shape[1]):
+        for i in range(m * has_squares, out.shape[1]):
             out[j, i] = matrix[i, j] if i < m else 0
 
 
 @compiled(inner=True)
 def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
-    out = aligned(matrix.shape[1], width)
+    out = empty((matrix.shape[1], width), np.float32)
     transpose(matrix, out)
     return out
 
@@ -138,5 +140,8 @@ def turned(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 
 @compiled(inner=True)
 def add_rows(rows: np.ndarray, total: np.ndarray) -> None:
-    """``total += rows.sum(0)``, as a product with ones, whose sums stay in registers."""
-    add_product(np.ones((1, len(rows)), np.float32), rows, total.reshape(1, -1))
+    """``total += rows.sum(0, keepdims=True)``, as a product, whose sums stay in registers."""
+    ones = empty((1, len(rows)), np.float32)
+    for i in range(len(rows)):
+        ones[0, i] = 1
+    add_product(ones, rows, total)

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.passes import require_shape
 from marl.core.compiled import compiled
 
@@ -33,8 +34,9 @@ def policy_gradient(
 def _kernel(*given: Any) -> tuple[np.ndarray, np.ndarray]:
     """With p a branch's softmax: ∂ log π(u) = onehot(u) - p, and ∂H = -p (log p + H)."""
     logits, available, actions, old_log_probs, advantages, mask, count, bounds, clip, c = given
-    sums, gradient = np.zeros(4), np.zeros(logits.shape, np.float32)
-    log_p, p, entropies = np.empty(bounds[-1]), np.empty(bounds[-1]), np.empty(len(bounds) - 1)
+    sums, gradient = zeros((4,), np.float64), zeros(logits.shape, np.float32)
+    log_p, p = empty((bounds[-1],), np.float64), empty((bounds[-1],), np.float64)
+    entropies = empty((len(bounds) - 1,), np.float64)
     for b, t, a in np.ndindex(mask.shape):
         if not mask[b, t, a]:
             continue

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from marl.accel.cpu.agent_passes import agent_forward
-from marl.accel.cpu.gru_kernel import F32
+from marl.accel.cpu.arrays import empty, zeros
+from marl.accel.cpu.gru_kernel import BRIEF, F32
 from marl.accel.cpu.passes import Gradients, Pass, require_shape
 from marl.core.compiled import compiled
 
@@ -78,13 +79,13 @@ def q_gradient(method: Method, rows: Rows) -> tuple[np.ndarray, list[np.ndarray]
     return sums, [*d_agent, *d_mixer]
 
 
-@compiled()
+@compiled(**BRIEF)
 def _choose(
     values: np.ndarray, target_values: np.ndarray, judged: np.ndarray, rows: Rows
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """``[B, T, A]``: the actions taken, their utilities, and the targets' of the greedy ones."""
     shape, available = rows.actions.shape, rows.available
-    taken, q, v = np.empty(shape, np.int64), np.empty(shape, F32), np.empty(shape, F32)
+    taken, q, v = empty(shape, np.int64), empty(shape, F32), empty(shape, F32)
     for b, t, a in np.ndindex(shape):
         greedy, best = 0, F32(-np.inf)
         for u in range(values.shape[3]):
@@ -105,13 +106,13 @@ def _unchoose(d_q: np.ndarray, taken: np.ndarray, n_actions: int) -> np.ndarray:
     return d_values
 
 
-@compiled()
+@compiled(**BRIEF)
 def _errors(
     q: np.ndarray, v: np.ndarray, rows: Rows, td_lambda: float, per_agent: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The sums, and the gradient of ``q`` ``[B, T, K]``. y is ``lambda_returns`` of ``v``."""
     n_episodes, n_rows, n_values = q.shape
-    sums, d_q = np.zeros((n_episodes, 4)), np.zeros(q.shape, F32)
+    sums, d_q = zeros((n_episodes, 4), np.float64), zeros(q.shape, F32)
     for b, k in np.ndindex(n_episodes, n_values):
         y, emphasis = 0.0, rows.emphasis[b]
         for t in range(n_rows - 2, -1, -1):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.dense import Layers, spans_of
 from marl.accel.cpu.gru_kernel import F32, FAST, tanh
 from marl.accel.cpu.passes import Gradients, Pass, require_shape
@@ -55,7 +56,7 @@ def _mix(
     v: np.ndarray,  # [N, 1]
 ) -> tuple[np.ndarray, np.ndarray]:
     """``elu(q |W1| + b1) · |w2| + V``, and the first factor."""
-    total, hidden = np.zeros(len(q), F32), b1.copy()
+    total, hidden = zeros((len(q),), F32), b1.copy()
     for row in range(len(q)):
         if not real[row]:
             continue
@@ -89,8 +90,8 @@ def _unmix(
     hidden: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """The gradients of q, W1, w2 and b1. All but the first are unset in the padding."""
-    d_q, d_w1 = np.zeros(q.shape, F32), np.empty(w1.shape, F32)
-    d_w2, d_b1 = np.empty(w2.shape, F32), np.empty(w2.shape, F32)
+    d_q, d_w1 = zeros(q.shape, F32), empty(w1.shape, F32)
+    d_w2, d_b1 = empty(w2.shape, F32), empty(w2.shape, F32)
     for row in range(len(q)):
         if not real[row]:
             continue

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.gru_kernel import F32, FAST, sigmoid, tanh
 from marl.accel.cpu.matmul import add_product
 from marl.accel.cpu.passes import require_shape
@@ -43,7 +44,7 @@ def to_lanes(x: np.ndarray, n_sets: int, n_ids: int) -> np.ndarray:
     n_rows, n_agents, size = x.shape
     width = n_agents // n_sets
     count = n_rows * width
-    lanes = np.zeros((n_sets, size + n_ids, 4 if count <= 4 else count + -count % 8), F32)
+    lanes = zeros((n_sets, size + n_ids, 4 if count <= 4 else count + -count % 8), F32)
     for row in range(n_rows):
         for a in range(n_agents):
             own = lanes[a // width, :, row * width + a % width]
@@ -58,7 +59,7 @@ def to_lanes(x: np.ndarray, n_sets: int, n_ids: int) -> np.ndarray:
 def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
     """``[G, F, lanes]`` to ``[R, 1, A, F]``."""
     width, size = n_agents // len(lanes), lanes.shape[1]
-    x = np.empty((n_rows, 1, n_agents, size), F32)
+    x = empty((n_rows, 1, n_agents, size), F32)
     for row in range(n_rows):
         for a in range(n_agents):
             own = lanes[a // width, :, row * width + a % width]
@@ -70,7 +71,7 @@ def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
 @compiled(**FAST)
 def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """``weight`` is ``[G, outputs, inputs]`` and ``bias`` ``[G, outputs]``."""
-    out = np.empty((len(x), bias.shape[1], x.shape[2]), F32)
+    out = empty((len(x), bias.shape[1], x.shape[2]), F32)
     for g in range(len(x)):
         for j in range(bias.shape[1]):
             for lane in range(x.shape[2]):
@@ -97,7 +98,7 @@ def gru(
     relu: Any = np.bool_(False)
     before = to_lanes(hidden, len(x), no_ids)
     from_input, from_hidden = linear(x, relu, w_ih, b_ih), linear(before, relu, w_hh, b_hh)
-    after, size = np.empty(before.shape, F32), before[0].size
+    after, size = empty(before.shape, F32), before[0].size
     for g in range(len(x)):
         gi, gh, h, new = from_input[g], from_hidden[g], before[g], after[g]
         for j in range(2 * size):  # r, and then z
@@ -125,8 +126,8 @@ def choose(
     ``ActionDistribution``, a branch with nothing available is uniform. It takes choice 0.
     """
     n_rows, n_agents, _ = available.shape
-    chosen = np.zeros((n_rows, n_agents, len(bounds) - 1), np.int64)
-    log_probs = np.zeros((n_rows, n_agents), F32)
+    chosen = zeros((n_rows, n_agents, len(bounds) - 1), np.int64)
+    log_probs = zeros((n_rows, n_agents), F32)
     for row in range(n_rows):
         for a in range(n_agents):
             for branch in range(len(bounds) - 1):

@@ -11,7 +11,8 @@ from typing import Any
 import numba
 from llvmlite import binding, ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+from marl.core.compiled import emitted
 
 
 def _block_shape() -> tuple[int, int, int]:
@@ -50,7 +51,7 @@ def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
                     sums.store()
         return next_column
 
-    @intrinsic
+    @emitted
     def strips(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any) -> Any:
         are_float32 = all(matrix.dtype == numba.float32 for matrix in (a, b, start, c))
         return (numba.intp(a, b, start, c, numba.intp), emit) if are_float32 else None
@@ -140,7 +141,7 @@ def _nonzeros(code: Any, a: _Matrix, row: Any, column: Any) -> Any:
     return code.bitcast(code.fcmp_unordered("!=", values, window(None)), ir.IntType(WINDOW))
 
 
-@intrinsic
+@emitted
 def count_nonzeros(_: Any, a: Any, i: Any) -> Any:
     """In ``a[i, :WINDOW]``, for contiguous rows."""
 
@@ -151,7 +152,7 @@ def count_nonzeros(_: Any, a: Any, i: Any) -> Any:
     return (numba.int64(a, numba.int64), emit) if a.dtype == numba.float32 else None
 
 
-@intrinsic
+@emitted
 def sparse_strip(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any, first: Any, end: Any) -> Any:
     """``c = start + a[:, first:end] @ b[first:end]`` in ``SPARSE_WIDTH`` columns from j on.
 
@@ -190,7 +191,7 @@ def _set_bits(code: Any, bits: Any) -> Iterator[Any]:
         code.store(code.and_(now, code.sub(now, now.type(1))), left)
 
 
-@intrinsic
+@emitted
 def turn_square(_: Any, source: Any, target: Any, i: Any, j: Any) -> Any:
     """``target[j : j + 8, i : i + 8] = source[i : i + 8, j : j + 8].T``, for contiguous rows."""
 
