@@ -36,3 +36,14 @@ def test_a_cached_kernel_follows_a_change_to_one_that_it_calls(tmp_path):
         (tmp_path / "inner.py").write_text(f"{header}@compiled()\ndef f():\n    return {value}")
         output = subprocess.check_output([sys.executable, "outer.py"], cwd=tmp_path, text=True)
         assert output.strip() == value
+
+
+def test_a_cached_kernel_follows_a_change_to_code_that_is_emitted_in_it(tmp_path):
+    header = "import numba\nfrom marl.core.compiled import compiled, emitted\n"
+    outer = "from inner import f\n@compiled()\ndef g():\n    return f()\nprint(g())"
+    (tmp_path / "outer.py").write_text(header + outer)
+    for value in ("1", "22"):
+        made = f"numba.int64(), lambda context, *_: context.get_constant(numba.int64, {value})"
+        (tmp_path / "inner.py").write_text(f"{header}@emitted\ndef f(_):\n    return {made}")
+        output = subprocess.check_output([sys.executable, "outer.py"], cwd=tmp_path, text=True)
+        assert output.strip() == value
