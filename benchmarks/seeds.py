@@ -1,7 +1,7 @@
 """Eight seeds of W3 in one command, against one seed alone: whole commands, with a warm cache.
 
-python benchmarks/seeds.py                 # 200,000 steps each
-python benchmarks/seeds.py t_max=1e6       # with other settings; also seeds=1,2,3,4
+python benchmarks/seeds.py             # 200,000 steps each, in JaxMARL's 8 environments and in 64
+python benchmarks/seeds.py t_max=1e6   # with other settings, such as batch_size_run or seeds=1,2,3
 """
 
 import os
@@ -25,7 +25,7 @@ def seconds(words: list[str], **variables: str) -> float:
         return time.perf_counter() - began
 
 
-def main(arguments: list[str]) -> None:
+def compare(arguments: list[str]) -> None:
     *_, seeds = (w for w in ["seeds=1,2,3,4,5,6,7,8", *arguments] if w.startswith("seeds="))
     words = [*W3, "t_max=200000", *(w for w in arguments if not w.startswith("seeds="))]
     seconds([*words, "seed=1", "t_max=3200"])  # compiles
@@ -35,6 +35,15 @@ def main(arguments: list[str]) -> None:
     print(f"{seeds}: {many:.1f} s, or {2 * many / (before + after):.2f} times as long as one.")
     held = seconds([*words, "seed=1"], OMP_NUM_THREADS="1")
     print(f"One seed held to one core: {held:.1f} s. They take {many / held:.2f} times that.")
+
+
+def main(arguments: list[str]) -> None:
+    if any(word.startswith("batch_size_run=") for word in arguments):
+        return compare(arguments)
+    for n_envs in (8, 64):
+        print(f"With {n_envs} environments:", flush=True)
+        compare([*arguments, f"batch_size_run={n_envs}"])
+    return None
 
 
 if __name__ == "__main__":
