@@ -63,6 +63,19 @@ def test_saturated_gates_stay_exact_and_nan_comes_through():
         assert gru(x * torch.nan, *arguments[1:])[advance].isnan().all()
 
 
+@pytest.mark.parametrize("shape", [(0, 3, 2), (2, 3, 0)])
+def test_an_empty_batch(shape):
+    (_, _, *weights), _ = problem(1, 4, 8)
+    x, h, advance = torch.ones(*shape, 4), torch.ones(*shape[::2], 8), torch.ones(shape, dtype=bool)
+    assert gru(x, h, advance, weights).shape == (*shape, 8)
+
+
+def test_inputs_without_an_axis_for_the_agents_are_refused():
+    (_, _, *weights), _ = problem(1, 4, 8)
+    with pytest.raises(ValueError, match=r"not of shape \(2, 3, 4\)"):
+        gru(torch.ones(2, 3, 4), torch.ones(2, 4, 8), torch.ones(2, 3, 4, dtype=bool), weights)
+
+
 @pytest.mark.parametrize("n_episodes", [2, 20], ids=["times in chunks", "one by one"])
 def test_rows_whose_gradient_is_zero_are_passed_over_safely(n_episodes):
     (_, _, *weights), _ = problem(1, 4, 8)

@@ -81,7 +81,9 @@ def test_a_transpose_is_copied_only_for_its_zeros():
         assert (result == given.T).all() and np.shares_memory(result, given) != is_copied
 
 
-def test_shapes_that_do_not_fit_are_refused():
+def test_shapes_and_types_that_do_not_fit_are_refused():
+    with pytest.raises(numba.TypingError):
+        add_product(normal(2, 3).astype(float), normal(3, 5), normal(2, 5))
     with pytest.raises(ValueError, match="not as wide"):
         add_product(normal(2, 3), normal(4, 5), normal(2, 5))
 

@@ -65,6 +65,8 @@ def test_agents_that_never_act_show_their_first_memory():
     context = AgentContext(alive, torch.zeros_like(alive), Extras())
     inputs = torch.randn(5, 40, 3, 2), torch.randn(5, 3, 8)
     assert_same_in_float64(agent, lambda net, x, h: net(x, h, context)[:2], inputs)
+    with pytest.raises(ValueError, match="the agents' inputs"):
+        agent.float()(torch.randn(5, 40, 3, 9), inputs[1], context)
 
 
 @pytest.mark.parametrize("depth", [1, 2, 3])
@@ -77,6 +79,8 @@ def test_the_mixer(depth):
         return [net(utilities, SimpleNamespace(batch={"state": state, "filled": FILLED}))]
 
     assert_same_in_float64(mixer, compute, (9 * torch.randn(5, 40, 3), torch.randn(5, 40, 11)))
+    with pytest.raises(ValueError, match="inputs are of uint8"):
+        compute(mixer.float(), torch.ones(5, 40, 3), torch.ones(5, 40, 11, dtype=torch.uint8))
 
 
 @pytest.mark.parametrize("use_rnn", [True, False])

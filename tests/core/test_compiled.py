@@ -47,3 +47,12 @@ def test_a_cached_kernel_follows_a_change_to_code_that_is_emitted_in_it(tmp_path
         (tmp_path / "inner.py").write_text(f"{header}@emitted\ndef f(_):\n    return {made}")
         output = subprocess.check_output([sys.executable, "outer.py"], cwd=tmp_path, text=True)
         assert output.strip() == value
+
+
+def test_a_cached_kernel_follows_options_that_come_from_another_file(tmp_path):
+    (tmp_path / "kernel.py").write_text(f"import inner{KERNEL}".replace("()", "(**inner.HOW)", 1))
+    hits = []
+    for flags in ("{'nsz', 'arcp'}", "{'arcp', 'nsz'}", "False"):
+        (tmp_path / "inner.py").write_text(f"HOW = dict(fastmath={flags})")
+        hits += subprocess.check_output([sys.executable, "kernel.py"], cwd=tmp_path).split()[1:]
+    assert hits == [b"0", b"1", b"0"]

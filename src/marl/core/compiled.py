@@ -33,7 +33,7 @@ def compiled(inner: bool = False, **options: Any) -> Callable[[F], F]:
             kernel = numba.njit(cache=True, **settings)(function)
         except RuntimeError:  # numba found no writable folder: a read-only installation
             return cast(F, numba.njit(**settings)(function))
-        _expire_with_imports(kernel)
+        _expire_with_imports(kernel, options)
         kernel.compile = partial(_compile_in_turn, kernel)
         return cast(F, kernel)
 
@@ -61,7 +61,7 @@ def _compile_in_turn(kernel: Any, signature: Any) -> Any:
         return type(kernel).compile(kernel, signature)
 
 
-def _expire_with_imports(kernel: Any) -> None:
+def _expire_with_imports(kernel: Any, options: dict[str, Any]) -> None:
     """numba watches only a kernel's own file, and would keep old code from the ones it imports."""
     with suppress(AttributeError):  # its cache's insides are not a promise
         imported = [
@@ -76,4 +76,4 @@ def _expire_with_imports(kernel: Any) -> None:
         }
         imported += [checksum(Path(file).read_bytes()) for file in sorted(written)]
         index = kernel._cache._cache_file
-        index._source_stamp = (index._source_stamp, *imported)
+        index._source_stamp = (index._source_stamp, options, *imported)

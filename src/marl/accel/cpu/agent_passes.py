@@ -22,6 +22,8 @@ Backward = tuple[np.ndarray, np.ndarray | None, list[np.ndarray]]
 
 
 def require_gru_shapes(x: Any, h0: Any, advance: Any, w_hh: Any) -> None:
+    if x.ndim != 4:
+        raise ValueError(f"A GRU's inputs are [B, T, A, F], not of shape {tuple(x.shape)}.")
     require_shape("a GRU's state", h0, (len(x), x.shape[2], w_hh.shape[2]))
     require_shape("a GRU's mask", advance, x.shape[:3])
     if len(w_hh) not in (1, x.shape[2]):
@@ -63,7 +65,7 @@ class GRUPass(Pass):
         self.gru = Recurrence(self.weights, order, self.wanted is not None)
         states = self.gru.forward(_taken(x, order.places), h0)
         self.shape, self.n_states = x.shape, len(states)
-        return [_taken(states, order.after).reshape(*x.shape[:3], -1)]
+        return [_taken(states, order.after).reshape(*x.shape[:3], h0.shape[-1])]
 
     def backward(self, *d_outputs: np.ndarray) -> tuple[Gradients, list[np.ndarray]]:
         order = self.order
@@ -77,7 +79,7 @@ class GRUPass(Pass):
 class AgentPass(Pass):
     """Of ``x`` ``[B, T, A, F]``, ``alive``, ``h0`` ``[B, A, H]`` and ``acts`` ``[B, T, A]``.
 
-    Rows at which nobody is alive are skipped.
+    Rows at which nobody is alive give zero, and are not read unless someone acts in them.
     """
 
     n_unread = 1
@@ -87,6 +89,7 @@ class AgentPass(Pass):
 
     def outputs(self, *inputs: np.ndarray) -> np.ndarray:
         x, alive, *others = inputs
+        require_shape("the agents' inputs", x, (*x.shape[:3], self.weights[0].shape[1]))
         require_shape("the agents' masks", alive, x.shape[:-1])
         self.shape = x.shape
         return self._forward(x, alive.reshape(-1, x.shape[2]), *others).reshape(*alive.shape, -1)

@@ -26,6 +26,8 @@ class Layers:
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """``[N, inputs]`` to ``[N, outputs]``."""
+        if x.dtype != F32:
+            raise ValueError(f"A layer's inputs are of {x.dtype}, and its weights of float32.")
         self._values = [x]
         for layer in zip(self._weights, self._biases, self._relus, strict=True):
             self._values.append(_forward(self._values[-1], *layer, self._spans))

@@ -17,6 +17,7 @@ from marl.accel.cpu.vectors import (
     LANES,
     SPARSE_WIDTH,
     WINDOW,
+    are_matrices,
     count_nonzeros,
     eight,
     narrow,
@@ -99,7 +100,7 @@ def product(_: Any, a: Any, b: Any, start: Any, c: Any) -> Any:
 
     ``a`` may have any strides, so a transpose is free; the others need contiguous rows.
     """
-    return numba.void(*_MATRICES), _call_fill
+    return (numba.void(*_MATRICES), _call_fill) if are_matrices(a, b, start, c) else None
 
 
 @emitted
@@ -109,7 +110,7 @@ def add_product(_: Any, a: Any, b: Any, c: Any) -> Any:
     def emit(context: Any, code: Any, signature: Any, values: Sequence[Any]) -> None:
         _call_fill(context, code, signature, [*values, values[-1]])
 
-    return numba.void(*_MATRICES[:3]), emit
+    return (numba.void(*_MATRICES[:3]), emit) if are_matrices(a, b, c) else None
 
 
 @compiled(inner=True)

@@ -31,6 +31,11 @@ WINDOW = 64  # columns of a left factor whose zeros are marked in one integer
 SPARSE_WIDTH = 8 * LANES  # with fewer sums, each would wait for its own last addition
 
 
+def are_matrices(*types: Any) -> bool:
+    """numba would hand over an array of any other type as if it were of float32."""
+    return all(kind.dtype == numba.float32 and kind.ndim == 2 for kind in types)
+
+
 def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
     """Makes ``strips(a, b, start, c, j)``, which fills ``c`` from column j on, in whole strips.
 
@@ -53,8 +58,9 @@ def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
 
     @emitted
     def strips(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any) -> Any:
-        are_float32 = all(matrix.dtype == numba.float32 for matrix in (a, b, start, c))
-        return (numba.intp(a, b, start, c, numba.intp), emit) if are_float32 else None
+        return (
+            (numba.intp(a, b, start, c, numba.intp), emit) if are_matrices(a, b, start, c) else None
+        )
 
     return strips
 
@@ -149,7 +155,7 @@ def count_nonzeros(_: Any, a: Any, i: Any) -> Any:
         (a,), i = _matrices(context, code, signature, arguments[:1]), arguments[1]
         return code.ctpop(_nonzeros(code, a, i, i.type(0)))
 
-    return (numba.int64(a, numba.int64), emit) if a.dtype == numba.float32 else None
+    return (numba.int64(a, numba.int64), emit) if are_matrices(a) else None
 
 
 @emitted
@@ -177,8 +183,11 @@ def sparse_strip(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any, first: Any,
                 sums.add(code.add(first, k))
             sums.store()
 
-    are_float32 = all(matrix.dtype == numba.float32 for matrix in (a, b, start, c))
-    return (numba.void(a, b, start, c, *[numba.int64] * 3), emit) if are_float32 else None
+    return (
+        (numba.void(a, b, start, c, *[numba.int64] * 3), emit)
+        if are_matrices(a, b, start, c)
+        else None
+    )
 
 
 @contextmanager
@@ -206,5 +215,5 @@ def turn_square(_: Any, source: Any, target: Any, i: Any, j: Any) -> Any:
         for k, row in enumerate(rows):
             code.store(row, target.address(code.add(j, j.type(k)), i, vector), align=4)
 
-    fits = all(x.dtype == numba.float32 and x.layout == "C" for x in (source, target))
+    fits = are_matrices(source, target) and source.layout == target.layout == "C"
     return (numba.void(source, target, numba.intp, numba.intp), emit) if fits else None
