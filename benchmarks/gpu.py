@@ -80,8 +80,8 @@ def main(release: str | None = None) -> None:
     """What is slow to compile comes last, so that it can't take the others' time."""
     print(torch.cuda.get_device_name() if HAS_GPU else "No GPU: these figures mean nothing.")
     print("Whole runs:", last_lines([__file__, "--whole-runs"], PLAIN), flush=True)
-    steps = f"t_max={100_000 if HAS_GPU else 5000}"
-    print(last_lines(["benchmarks/seeds.py", *ON_GPU, steps], COMPILED), flush=True)
+    size = [f"t_max={100_000 if HAS_GPU else 5000}", "batch_size_run=64"]
+    print(last_lines(["benchmarks/seeds.py", *ON_GPU, *size], COMPILED), flush=True)
     report("W3", "eager", ON_GPU, Path(release).resolve() if release else HERE)
     report("W5", "backend=torch", [*ON_GPU, "backend=torch"])
     report("W5", "backend=auto", ON_GPU)
