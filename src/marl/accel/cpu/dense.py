@@ -11,7 +11,7 @@ import numpy as np
 
 from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.gru_kernel import BRIEF, F32, FAST
-from marl.accel.cpu.matmul import add_product, add_rows, product, transposed, turned
+from marl.accel.cpu.matmul import add_product, add_rows, columns_of, product, transposed, turned
 from marl.core.compiled import compiled
 
 SPAN_ROWS = 64
@@ -84,7 +84,7 @@ def _forward(
     x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool, spans: np.ndarray
 ) -> np.ndarray:
     size, width = len(bias), len(bias) + -len(bias) % 8  # whole vectors, even for one output
-    out, columns = _zero_between(spans, len(x), size), transposed(weight, width)
+    out, columns = _zero_between(spans, len(x), size), columns_of(weight, width)
     offsets, sums = zeros((1, width), F32), empty((SPAN_ROWS, width), F32)
     for j in range(size):
         offsets[0, j] = bias[j]

@@ -12,9 +12,9 @@ from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.matmul import (
     add_product,
     add_rows,
+    columns_of,
     product,
     transpose,
-    transposed,
     turned,
 )
 from marl.core.compiled import compiled
@@ -105,8 +105,8 @@ def forward(
         states.flat[j] = h0.flat[j]
     for g in range(len(w_ih)):
         bounds = order.bounds[g]
-        from_input = [transposed(w_ih[g, k], size) for k in range(3)]
-        from_hidden = [transposed(w_hh[g, k], size) for k in range(3)]
+        from_input = [columns_of(w_ih[g, k], size) for k in range(3)]
+        from_hidden = [columns_of(w_hh[g, k], size) for k in range(3)]
         last = 0
         while last < len(bounds) - 1:
             first = last
@@ -142,7 +142,7 @@ def backward(
     """The gradients of x, h0, W_ih and W_hh, and of each plane's bias ``[G, 4, 1, H]``."""
     n_initial, size, n_inputs = len(states) - len(x), states.shape[1], x.shape[1]
     most, zero = max(CHUNK_ROWS, n_initial), zeros((1, n_inputs), F32)
-    d_w_ih, d_w_hh = empty(w_ih.shape, F32), zeros(w_hh.shape, F32)
+    d_w_ih, d_w_hh = empty(w_ih.shape, F32), empty(w_hh.shape, F32)
     d_x, d_biases = empty((len(x), n_inputs), F32), zeros((len(w_ih), 4, 1, size), F32)
     before, d_tape, d_before = (
         empty((most, size), F32),
@@ -151,7 +151,7 @@ def backward(
     )
     for g in range(len(w_ih)):
         bounds, d_from_input = order.bounds[g], zeros((3, n_inputs, size), F32)
-        first = len(bounds) - 1
+        first, d_from_hidden = len(bounds) - 1, zeros((3, size, size), F32)
         while first and _is_zero(
             d_states[n_initial + bounds[first - 1] : n_initial + bounds[first]]
         ):
@@ -176,15 +176,16 @@ def backward(
                     add_product(d_gates[RECURRENT[k]], w_hh[g, k], d_h)
                 add_at(d_h, order.before[start:stop], d_states)
             d_gates, d_rows = _planes(d_tape, 0, end - shift), d_x[shift:end]
-            columns = turned(x[shift:end], d_gates[0])
+            x_columns, h_columns = turned(x[shift:end], d_gates[0]), turned(h, d_gates[0])
             for k in range(3):
-                add_product(d_gates[RECURRENT[k]].T, h, d_w_hh[g, k])
+                add_product(h_columns, d_gates[RECURRENT[k]], d_from_hidden[k])
                 product(d_gates[k], w_ih[g, k], d_rows if k else zero, d_rows)
-                add_product(columns, d_gates[k], d_from_input[k])
+                add_product(x_columns, d_gates[k], d_from_input[k])
             for k in range(4):
                 add_rows(d_gates[k], d_biases[g, k])
         for k in range(3):
             transpose(d_from_input[k], d_w_ih[g, k])
+            transpose(d_from_hidden[k], d_w_hh[g, k])
     return d_x, d_states[:n_initial], d_w_ih, d_w_hh, d_biases
 
 

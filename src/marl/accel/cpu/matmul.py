@@ -30,6 +30,8 @@ from marl.accel.cpu.vectors import (
 from marl.core.compiled import compiled, emitted
 
 DEPTH = 256  # rows of the right factor at a time, so that a strip of it stays in the cache
+CROWDED = 512  # rows that lie a multiple of so many bytes apart compete for a few cache lines
+LINE = 16  # floats in one of those
 DENSEST = 0.65  # with more that is not zero, reading b for each row costs what skipping saves
 
 
@@ -135,8 +137,15 @@ def transposed(matrix: np.ndarray, width: int) -> np.ndarray:
 
 @compiled(inner=True)
 def turned(a: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """``a.T``, for a product with ``b``: a copy if that lets the product skip zeros."""
-    return transposed(a, len(a)) if len(a) >= WINDOW and _is_worth_skipping(a, b) else a.T
+    """``a.T``, for a product with ``b``: a copy if that has zeros to skip, or a is crowded."""
+    is_quicker = a.strides[0] % CROWDED == 0 or _is_worth_skipping(a, b)
+    return transposed(a, len(a)) if len(a) >= WINDOW and is_quicker else a.T
+
+
+@compiled(inner=True)
+def columns_of(weight: np.ndarray, width: int) -> np.ndarray:
+    """``transposed``, as the right factor of many products: its rows are never crowded."""
+    return transposed(weight, width + LINE * (4 * width % CROWDED == 0))[:, :width]
 
 
 @compiled(inner=True)

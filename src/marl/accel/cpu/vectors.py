@@ -76,8 +76,9 @@ class _Matrix:
         self._down = code.select(is_row, down.type(0), down)
 
     def address(self, row: Any, column: Any, of: Any) -> Any:
-        code = self._code
-        offset = code.add(code.mul(row, self._down), code.mul(column, self._across))
+        """Of a float, or of a vector: then the row is contiguous, which spares registers."""
+        code, across = self._code, column.type(4) if isinstance(of, ir.VectorType) else self._across
+        offset = code.add(code.mul(row, self._down), code.mul(column, across))
         return cgutils.pointer_add(code, self._data, offset, of.as_pointer())
 
 
@@ -136,7 +137,7 @@ class _Sums:
         return [self._code.load(place, align=4) for place in places]
 
 
-wide = _strips((ROWS, *(height for height in (4, 2, 1) if height < ROWS)), VECTORS, LANES)
+wide = _strips((ROWS, *(height for height in (4, 3, 2, 1) if height < ROWS)), VECTORS, LANES)
 narrow, eight, quad, single = (_strips((8, 4, 1), 1, lanes) for lanes in (LANES, 8, 4, 1))
 
 
