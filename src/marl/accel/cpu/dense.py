@@ -6,6 +6,8 @@ lies in no span, so it costs nothing, and its results are zero.
 
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 
@@ -41,6 +43,30 @@ class Layers:
             d, *own = _backward(d, x, out, weight, self._relus[i], self._spans, wanted or i > 0)
             d_weights[:0] = own
         return d, d_weights
+
+
+class Branches:
+    """Several such ``nets`` on one input, none with a ReLU last.
+
+    Each way is one call, since after every call a thread must wait its turn for Python's lock.
+    """
+
+    def __init__(self, nets: Sequence[Sequence[np.ndarray]], spans: np.ndarray) -> None:
+        flat = tuple(chain(*nets))
+        self._weights, self._biases = flat[::2], flat[1::2]
+        self._bounds = [0, *accumulate(len(net) // 2 for net in nets)]
+        self._layout = np.array(self._bounds), spans
+
+    def forward(self, x: np.ndarray) -> list[np.ndarray]:
+        self._values = tuple(_all_forward(x, self._weights, self._biases, *self._layout))
+        return [self._values[end] for end in self._bounds[1:]]
+
+    def backward(
+        self, d: tuple[np.ndarray, ...], wanted: bool
+    ) -> tuple[list[np.ndarray], list[np.ndarray]]:
+        """The input's gradient from each net, if it is ``wanted``, and the weights'."""
+        d_x, by_layer = _all_backward(d, self._values, self._weights, *self._layout, wanted)
+        return d_x, [*chain(*reversed(by_layer))]
 
 
 @lru_cache
@@ -134,3 +160,33 @@ def _backward(
         if wanted:
             product(d, weight, zero, d_x[start:stop])
     return d_x, transposed(d_weight, n_inputs) if flipped else d_weight, d_bias[0]
+
+
+@compiled()
+def _all_forward(*given: Any) -> list[np.ndarray]:
+    """x, and every layer's outputs. Net n has the layers from ``bounds[n]`` to the next."""
+    x, weights, biases, bounds, spans = given
+    values = [x]
+    for net in range(len(bounds) - 1):
+        first, end = bounds[net], bounds[net + 1]
+        for i in range(first, end):
+            read = values[i] if i > first else x
+            values.append(_forward(read, weights[i], biases[i], i + 1 < end, spans))
+    return values
+
+
+@compiled()
+def _all_backward(*given: Any) -> tuple[list[np.ndarray], list[tuple[np.ndarray, np.ndarray]]]:
+    """By net, x's gradient; and by layer, the weight's and the bias's. The last come first."""
+    d_outputs, values, weights, bounds, spans, wanted = given
+    d_x, by_layer = [], []
+    for net in range(len(bounds) - 2, -1, -1):
+        first, end, d = bounds[net], bounds[net + 1], d_outputs[net]
+        for i in range(end - 1, first - 1, -1):
+            read, out = values[i if i > first else 0], values[i + 1]
+            d, d_weight, d_bias = _backward(
+                d, read, out, weights[i], i + 1 < end, spans, wanted or i > first
+            )
+            by_layer.append((d_weight, d_bias))
+        d_x.append(d)
+    return d_x, by_layer

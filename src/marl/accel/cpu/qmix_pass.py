@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from marl.accel.cpu.arrays import empty, zeros
-from marl.accel.cpu.dense import Layers, spans_of
+from marl.accel.cpu.dense import Branches, spans_of
 from marl.accel.cpu.gru_kernel import F32, FAST, tanh
 from marl.accel.cpu.passes import Gradients, Pass, require_shape
 from marl.core.compiled import compiled
@@ -25,9 +25,8 @@ class QMixPass(Pass):
         require_shape("the batch's 'filled'", real, (*state.shape[:2], 1))
         self.real, w, depth = real.reshape(-1), self.weights, (len(self.weights) - 6) // 2
         spans, self.shape = spans_of(real.reshape(-1, 1)), utilities.shape
-        nets = w[:depth], w[depth:-6], w[-6:-4], w[-4:]
-        self.nets = [Layers(weights, spans, relu_last=False) for weights in nets]
-        w1, w2, b1, v = (net.forward(state.reshape(len(self.real), -1)) for net in self.nets)
+        self.nets = Branches([w[:depth], w[depth:-6], w[-6:-4], w[-4:]], spans)
+        w1, w2, b1, v = self.nets.forward(state.reshape(len(self.real), -1))
         n_agents = w1.shape[1] // w2.shape[1]
         require_shape("the mixer's utilities", utilities, (*state.shape[:2], n_agents))
         require_shape("the mixer's b1", b1, w2.shape)
@@ -40,9 +39,8 @@ class QMixPass(Pass):
         d_total, wanted = d_outputs[0].reshape(-1, 1), self.wanted[1]
         d_utilities, d_w1, d_w2, d_b1 = _unmix(d_total, self.real, *self.terms, self.hidden)
         given = d_w1.reshape(len(d_w1), -1), d_w2, d_b1, d_total
-        backs = [net.backward(d, wanted) for net, d in zip(self.nets, given, strict=True)]
-        d_state = np.sum([d for d, _ in backs], 0).reshape(*self.shape[:2], -1) if wanted else None
-        d_weights = [d for _, own in backs for d in own]
+        by_net, d_weights = self.nets.backward(given, wanted)
+        d_state = np.sum(by_net, 0).reshape(*self.shape[:2], -1) if wanted else None
         return (d_utilities.reshape(self.shape), d_state, None), d_weights
 
 
