@@ -79,3 +79,44 @@ def test_a_draw(mode, greedy):
         for sample in (mac.sample.kernel(), type(mac).sample.__get__(mac))
     )
     torch.testing.assert_close(*draws)
+
+
+def q_controller(words=""):
+    torch.manual_seed(0)
+    settings = configure(f"config=iql env=matrix hidden_dim=13 epsilon_start=0.5 {words}").settings
+    accelerate(mac := settings.mac.build(SPEC))
+    return mac
+
+
+@torch.no_grad()
+def acted(act, mac, mode):
+    draw, rng = np.random.default_rng(1), np.random.default_rng(2)
+    acts = draw.random((50, 3)) < 0.7
+    view = {"obs": draw.normal(size=(50, 3, 7)).astype("f"), "acts": acts, "alive": acts | True}
+    view["avail_actions"] = draw.random((50, 3, 6)) < 0.5
+    view["avail_actions"][0] = False
+    decision, memory = act(view, mac.initial_state(50), Situation(mode, 0, rng))
+    return decision, memory, torch.tensor(rng.random())
+
+
+@pytest.mark.parametrize("mode", ["train", "random", "test"])
+@pytest.mark.parametrize("odd_value", [0, -np.inf, np.nan])
+def test_an_epsilon_greedy_act_takes_the_same_draws_and_actions(mode, odd_value):
+    mac = q_controller()
+    mac.agent.fc2.bias.data[[2, 5]] += odd_value
+    both = (acted(act, mac, mode) for act in (mac.act.kernel(), type(mac).act.__get__(mac)))
+    torch.testing.assert_close(*both, atol=0, rtol=0)
+
+
+def test_any_other_selector_is_called():
+    assert "act" not in vars(q_controller("exploration_hold=4"))
+    mac = q_controller()
+    mac.selector.select = lambda values, *_: np.full(values.shape[:2], 7)
+    assert (acted(mac.act, mac, "train")[0].actions.discrete == [1, 3]).all()
+
+
+def test_an_edit_inside_a_decorator_is_noticed(monkeypatch):
+    mac = q_controller()
+    assert mac.act.kernel()
+    monkeypatch.setattr(type(mac).act.__wrapped__, "__code__", (lambda *_: "edited").__code__)
+    assert mac.act(None, None, None) == "edited"

@@ -55,6 +55,8 @@ def attach(root: object) -> Backend:
         for kind, name, plan in PLANS:
             if isinstance(part, kind) and name not in vars(part):
                 stand_ins.append(stand_in(part, name, plan))
+        if acting.is_epsilon_greedy(part) and "act" not in vars(part):
+            stand_ins.append(stand_in(part, "act", acting.act))
         if images.has_convolutions(part) and "forward" not in vars(part):
             stand_ins.append(stand_in(part, "forward", images.in_shares))
     for optimiser in (own for learner in parts for own in learner._optimisers_so_far()):

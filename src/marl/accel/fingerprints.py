@@ -10,6 +10,7 @@ import json
 import linecache
 from collections.abc import Callable, Iterator, Mapping
 from functools import cache
+from operator import attrgetter
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -17,6 +18,7 @@ from typing import Any
 from torch import Tensor
 
 FILE = Path(__file__).with_name("fingerprints.json")
+_CODE, _TENSOR = attrgetter("__code__"), vars(Tensor)  # one of each, so that no fact is noted twice
 _LIBRARIES = (
     "torch",
     "numpy",
@@ -51,10 +53,12 @@ def _add(found: dict[str, str], label: str, thing: Any, see: See) -> None:
     if not isinstance(thing, FunctionType) or _is_from_a_library(thing):
         found[label] = _name(thing)
         return
-    code = see(thing.__getattribute__, "__code__")
+    code = see(_CODE, thing)
     linecache.checkcache(code.co_filename)
     digest, chains, methods = _summary(code, "".join(linecache.getlines(code.co_filename)))
     found[label] = wrappers + digest
+    if wrapped := vars(thing).get("__wrapped__"):  # by a decorator of ours, or of a user's
+        _add(found, f"{label} (inside its decorator)", wrapped, see)
     module = thing.__module__.removeprefix("marl.")
     for first, *rest in chains:
         value = see(thing.__globals__.get, first)
@@ -65,7 +69,7 @@ def _add(found: dict[str, str], label: str, thing: Any, see: See) -> None:
         if not isinstance(value, ModuleType):
             _add(found, f"{module}:{first}", value, see)
     for method in methods:
-        patch = see(vars(Tensor).get, method)
+        patch = see(_TENSOR.get, method)
         is_foreign = isinstance(patch, FunctionType) and not _is_from_a_library(patch)
         if is_foreign or getattr(patch, "__name__", method) != method:
             found[f"Tensor.{method}"] = "patched"

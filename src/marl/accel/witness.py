@@ -2,7 +2,8 @@
 
 import sys
 from collections.abc import Callable, Sized
-from operator import attrgetter, call, is_
+from operator import attrgetter, call, contains, getitem, is_
+from types import MappingProxyType
 from typing import Any, ClassVar, TypeVar
 
 from torch import Tensor, nn
@@ -11,6 +12,7 @@ from torch.nn.modules import module as hooks_on_all
 from marl.accel import fingerprints
 
 T = TypeVar("T")
+Columns = tuple[list[Any], ...]
 _HOOKS = ("forward_hooks", "forward_pre_hooks", "backward_hooks", "backward_pre_hooks")
 
 
@@ -39,9 +41,10 @@ class Witness:
     """Remembers every fact that a plan rests on. Checking them all takes some microseconds."""
 
     def __init__(self) -> None:
-        self._reads: list[Callable[[Any], Any]] = []
-        self._of: list[Any] = []
-        self._values: list[Any] = []
+        # Each kind of fact has the check that is quickest for it.
+        self._results: Columns = [], [], []  # a function, its argument, and what it gave
+        self._entries: Columns = [], [], []  # a table, a name, and what it holds there
+        self._gaps: Columns = [], []  # a table, and a name that it lacks
         self._empty: list[Sized] = []
         self._seen: set[object] = set()
 
@@ -51,20 +54,31 @@ class Witness:
         value = read(of)
         if (fact := (read, id(of))) not in self._seen:
             self._seen.add(fact)
-            self._reads.append(read)
-            self._of.append(of)
-            self._values.append(value)
+            table = getattr(read, "__self__", None)
+            if not (isinstance(table, dict | MappingProxyType) and read == table.get):
+                _append(self._results, read, of, value)
+            elif of in table:
+                _append(self._entries, table, of, value)
+            else:
+                _append(self._gaps, table, of)
         return value
 
     def are_empty(self, *tables: Sized) -> bool:
         if any(tables):
             return not any(self.see(len, table) for table in tables)
-        self._empty += tables  # most facts are of this kind, which is the quickest to check
+        self._empty += tables
         return True
 
     def still_holds(self) -> bool:
-        same = map(is_, map(call, self._reads, self._of), self._values)
-        return all(same) and not any(self._empty)
+        (reads, of, results), (tables, names, entries) = self._results, self._entries
+        try:
+            return (
+                all(map(is_, map(getitem, tables, names), entries))
+                and all(map(is_, map(call, reads, of), results))
+                and not (any(map(contains, *self._gaps)) or any(self._empty))
+            )
+        except KeyError:
+            return False
 
     def attribute(self, part: object, name: str) -> Any:
         if isinstance(part, nn.Module):  # its own lookup is slow
@@ -128,3 +142,8 @@ class Witness:
                 self._seen.add((nearer, name))
                 if self.see(vars(nearer).get, name) is not None:
                     raise DeclinedError(f"{nearer.__name__} overrides {name}")
+
+
+def _append(columns: Columns, *row: Any) -> None:
+    for column, value in zip(columns, row, strict=True):
+        column.append(value)

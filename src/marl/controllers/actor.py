@@ -5,7 +5,7 @@ import torch
 
 from marl.controllers.base import Controller, Decision, Memory, Situation
 from marl.core.stateful import State
-from marl.envs.contract import Actions, Rows
+from marl.envs.contract import Actions, Rows, View
 
 
 class Actor:
@@ -16,20 +16,24 @@ class Actor:
         self._memory = controller.initial_state(0)
         self._before = controller.initial_state(0)  # as it was before each slot's last decision
 
-    @torch.no_grad()
     def decide(self, rows: Rows, situation: Situation) -> Decision:
         """Answer the rows that await actions, forgetting the past of those that start anew."""
-        slots, first = rows.slot[rows.n_ended :], rows.first[rows.n_ended :]
+        slots, first, view = rows.slot, rows.first, dict(rows.view)
+        if n_ended := rows.n_ended:
+            slots, first = slots[n_ended:], first[n_ended:]
+            view = {name: array[n_ended:] for name, array in view.items()}
         if not len(slots):
             return self._no_decision()
-        if slots[-1] >= self._n_slots:
-            self._grow(int(slots[-1]) + 1)
-        if np.count_nonzero(first):
-            starting = torch.from_numpy(slots[first])
-            for name, blank in self._blank.items():
-                self._memory[name] = self._memory[name].index_put((starting,), blank)
+        with torch.set_grad_enabled(False):  # a third of the cost of no_grad
+            if (last := slots.item(-1)) >= self._n_slots:
+                self._grow(last + 1)
+            if True in first.tolist():
+                starting = torch.from_numpy(slots[first])
+                for name, blank in self._blank.items():
+                    self._memory[name] = self._memory[name].index_put((starting,), blank)
+            return self._act(slots, view, situation)
 
-        view = {name: array[rows.n_ended :] for name, array in rows.view.items()}
+    def _act(self, slots: np.ndarray, view: View, situation: Situation) -> Decision:
         if len(slots) == self._n_slots:  # lock-step: nothing to gather or scatter
             self._before = self._memory
             decision, self._memory = self.controller.act(view, self._memory, situation)

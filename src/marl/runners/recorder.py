@@ -18,6 +18,7 @@ from marl.envs.contract import Rows
 _MADE_AT_THE_END = ("reward", "terminated", "truncated")
 _EARNED = ("team_reward", "agent_rewards")  # they arrive one row after the action that earned them
 
+_ALL = slice(None)
 FIRST_ROWS = 64  # for each slot
 
 Totals = dict[str, Any]  # of an episode: its length, and the sum of each of the above
@@ -112,15 +113,15 @@ class Recorder:
 
     def _append(self, rows: Rows, part: slice) -> None:
         slots, first = rows.slot[part], rows.first[part]
-        if slots[-1] >= len(self._last_row):
-            self._grow(axis=0, by=int(slots[-1]) + 1 - len(self._last_row))
+        if (last := slots.item(-1)) >= len(self._last_row):
+            self._grow(axis=0, by=last + 1 - len(self._last_row))
             self._shown = list(rows.view)
-        if np.count_nonzero(first):
+        if True in first.tolist():
             self._whole[slots[first]] = True
             self._last_row[slots[first]] = -1
             for slot in slots[first].tolist():
                 self._cut_before.pop(slot, None)
-        self._last_row[slots] += 1
+        self._last_row[self._index(slots)] += 1
         at, self._longest = self._latest(slots)
         if self._longest >= self._data["alive"].shape[1]:
             self._grow(axis=1, by=self._longest)
@@ -131,12 +132,14 @@ class Recorder:
 
     def _latest(self, slots: np.ndarray) -> tuple[tuple[Any, Any], int]:
         """An index of these slots' latest rows, and the furthest of those rows."""
-        rows = self._last_row[slots]
+        rows = self._last_row[index := self._index(slots)]
         distinct = set(rows.tolist())
-        are_level = len(distinct) == 1 and len(slots) == len(self._last_row)
-        furthest = max(distinct, default=0)
-        at = (slice(None), furthest) if are_level else (slots, rows)  # a slice is quicker
-        return at, furthest
+        if len(distinct) == 1:
+            return (index, row := distinct.pop()), row
+        return (slots, rows), max(distinct, default=0)
+
+    def _index(self, slots: np.ndarray) -> np.ndarray | slice:
+        return _ALL if len(slots) == len(self._last_row) else slots  # a slice is quicker
 
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():

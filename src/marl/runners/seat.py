@@ -31,10 +31,12 @@ class Seat:
         """The recorder must have seen ``rows``."""
         self._watchdog.check(rows, *self.recorder.extent)
         decision = self._actor.decide(rows, situation)
-        slots = rows.slot[rows.n_ended :]
+        slots, acts = rows.slot, rows.view["acts"]
+        if n_ended := rows.n_ended:
+            slots, acts = slots[n_ended:], acts[n_ended:]
         self.recorder.note(slots, decision)
         into.steps += len(slots)
-        into.agent_steps += int(np.count_nonzero(rows.view["acts"][rows.n_ended :]))
+        into.agent_steps += int(np.count_nonzero(acts))
         return decision.actions
 
     def cut(self, latest: Rows, into: Collected, at_least: int = 1) -> None:

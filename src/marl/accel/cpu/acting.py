@@ -1,5 +1,6 @@
 """Plans for acting, without torch."""
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,19 +11,22 @@ from torch import Tensor
 from marl.accel.cpu import layers
 from marl.accel.cpu.passes import require_shape
 from marl.accel.cpu.shares import on_each, shares_of
-from marl.accel.cpu.step_kernels import agent_step, choose
+from marl.accel.cpu.step_kernels import agent_step, choose, epsilon_greedy
 from marl.accel.cpu.tensors import Views, array, require_cpu
 from marl.accel.stand_in import Kernel
 from marl.accel.witness import DeclinedError, Restated, Witness
-from marl.controllers.base import Memory, Situation
+from marl.controllers.base import Decision, Memory, Situation
 from marl.controllers.network import NetworkController
 from marl.controllers.policy import PolicyController
+from marl.controllers.selectors import EpsilonGreedy
 from marl.controllers.stochastic import StochasticController
+from marl.controllers.value import ValueController
 from marl.envs.contract import View
 from marl.nets.agents import AgentOutput
 from marl.ops.distributions import ActionDistribution
 
 STEP = Restated(NetworkController, "step", "step_inputs", "_inputs")
+ACT, SELECT = Restated(ValueController, "act", "select"), Restated(EpsilonGreedy, "select")
 SAMPLE, CHOOSE = Restated(StochasticController, "sample"), Restated(PolicyController, "choose")
 POLICY = Restated(PolicyController, "distribution")
 SOFTMAX = Restated(ActionDistribution, "__init__", "log_prob", "entropy", "_discrete_entropy")
@@ -30,7 +34,49 @@ SOFTMAX = Restated(ActionDistribution, "__init__", "log_prob", "entropy", "_disc
 _plain = np.ascontiguousarray  # any other layout would be compiled for anew
 
 
+Network = Callable[[View, Memory], tuple[np.ndarray, np.ndarray, Tensor]]
+"""What ``step`` gives, with the outputs and features left as arrays."""
+
+
 def step(witness: Witness, mac: NetworkController) -> Kernel:
+    network = _network(witness, mac)
+
+    def one_step(view: View, memory: Memory) -> Any:
+        if torch.is_grad_enabled():
+            return NotImplemented
+        outputs, features, hidden = network(view, memory)
+        return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), hidden)
+
+    return one_step
+
+
+def is_epsilon_greedy(part: object) -> bool:
+    acts_by_value = isinstance(part, ValueController) and type(part).act is ValueController.act
+    selector: Any = getattr(part, "selector", None)
+    return acts_by_value and type(selector) is EpsilonGreedy and not selector.holds
+
+
+def act(witness: Witness, mac: ValueController) -> Kernel:
+    """It takes the same draws as the selector would, and so the same actions."""
+    witness.methods(mac, ACT)
+    witness.methods(selector := witness.attribute(mac, "selector"), SELECT)
+    network = _network(witness, mac)
+
+    def one_act(view: View, memory: Memory, situation: Situation) -> Any:
+        if torch.is_grad_enabled() or "held" in memory:
+            return NotImplemented
+        values, _, hidden = network(view, memory)
+        available, epsilon = _plain(mac.available(view), bool), float(selector.epsilon(situation))
+        n_rows, _, n_agents, n_actions = values.shape
+        require_shape("the available actions", available, (n_rows, n_agents, n_actions))
+        draws = situation.rng.random(n_rows * n_agents * (1 + n_actions) if epsilon else 0)
+        actions = mac.to_actions(epsilon_greedy(values, available, epsilon, draws))
+        return Decision(actions, {}), mac.remember(view, memory, hidden, actions)
+
+    return one_act
+
+
+def _network(witness: Witness, mac: NetworkController) -> Network:
     witness.methods(mac, STEP)
     witness.module(agent := witness.attribute(mac, "agent"), layers.AGENT)
     by_layer = layers.agent_layers(witness, agent)
@@ -45,9 +91,7 @@ def step(witness: Witness, mac: NetworkController) -> Kernel:
     views, is_recurrent = Views(weights, partial(_by_layer, by_layer)), len(by_layer[1]) == 4
     n_weights = sum(own[0].size for layer in views.now() for own in layer)  # of one agent
 
-    def one_step(view: View, memory: Memory) -> Any:
-        if torch.is_grad_enabled():
-            return NotImplemented
+    def network(view: View, memory: Memory) -> tuple[np.ndarray, np.ndarray, Tensor]:
         if only_joins:
             parts = [view[name] for name in encoder.names]
         else:
@@ -66,10 +110,9 @@ def step(witness: Witness, mac: NetworkController) -> Kernel:
         else:
             by_share = on_each(agent_step, [(*own, *(a[cut] for a in given)) for cut in cuts])
             outputs, features = map(np.concatenate, zip(*by_share, strict=True))
-        hidden = torch.from_numpy(features[:, 0]) if is_recurrent else hidden
-        return AgentOutput(torch.from_numpy(outputs), torch.from_numpy(features), hidden)
+        return outputs, features, torch.from_numpy(features[:, 0]) if is_recurrent else hidden
 
-    return one_step
+    return network
 
 
 def _by_layer(by_layer: layers.Layers, arrays: list[np.ndarray]) -> list[list[np.ndarray]]:

@@ -117,6 +117,29 @@ def gru(
 
 
 @compiled()
+def epsilon_greedy(
+    values: np.ndarray, available: np.ndarray, epsilon: float, draws: np.ndarray
+) -> np.ndarray:
+    """``[R, A]`` choices, from ``values`` ``[R, 1, A, U]`` and their mask ``[R, A, U]``.
+
+    Unless ε is 0, ``draws`` has one number for each agent, and then one for each value.
+    """
+    n_rows, n_agents, n_actions = available.shape
+    chosen = zeros((n_rows, n_agents), np.int64)
+    for row in range(n_rows):
+        for a in range(n_agents):
+            agent, best = row * n_agents + a, -np.inf
+            explores = len(draws) and draws[agent] < epsilon
+            first = chosen.size + agent * n_actions
+            for u in range(n_actions):
+                value = draws[first + u] if explores else values[row, 0, a, u]
+                # As with argmax, the first NaN wins.
+                if available[row, a, u] and not (value <= best or np.isnan(best)):
+                    chosen[row, a], best = u, value
+    return chosen
+
+
+@compiled()
 def choose(
     logits: np.ndarray, noise: np.ndarray, available: np.ndarray, bounds: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
