@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import torch
+from torch._C import _is_any_autocast_enabled, _is_tracing  # the public ones are slow
 
 from marl.accel.witness import DeclinedError, Replacement, Witness
 
@@ -44,8 +45,8 @@ class StandIn(Replacement):
         return self._kernel
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
-        is_plain = not (keywords or torch.jit.is_tracing() or torch.is_autocast_enabled("cpu"))
-        kernel = self.kernel() if is_plain else None
+        autocasts = _is_any_autocast_enabled() and torch.is_autocast_enabled("cpu")
+        kernel = None if keywords or autocasts or _is_tracing() else self.kernel()
         try:
             result = kernel(*arguments) if kernel else NotImplemented
         except DeclinedError as reason:

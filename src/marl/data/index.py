@@ -32,17 +32,17 @@ class EpisodeIndex:
 
     @property
     def rows(self) -> range:
-        return range(self._bounds[0, self._head], self._bounds[0, self._tail])
+        return range(self._bounds.item(0, self._head), self._bounds.item(0, self._tail))
 
     @property
     def items(self) -> range:
-        return range(self._bounds[1, self._head], self._bounds[1, self._tail])
+        return range(self._bounds.item(1, self._head), self._bounds.item(1, self._tail))
 
     def append(self, n_rows: int, n_items: int) -> None:
         if self._tail + 1 == self._bounds.shape[1]:
             self._adopt(self._live())
         for row, count in enumerate((n_rows, n_items)):
-            self._bounds[row, self._tail + 1] = self._bounds[row, self._tail] + count
+            self._bounds[row, self._tail + 1] = self._bounds.item(row, self._tail) + count
         self._tail += 1
 
     def drop_oldest(self) -> None:

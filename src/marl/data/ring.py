@@ -35,11 +35,12 @@ class Ring:
             is_near = self.expected / 4 < needed <= self.expected
             self._grow(self.expected if is_near else int(needed * GROWTH))
         first = self.stop % self.capacity
+        arrays = self._arrays if first + count <= self.capacity else {}
         for name, store in self._data.items():
-            if isinstance(own := rows[name], Tensor):
+            if isinstance(own := rows[name], np.ndarray) and name in arrays:
+                arrays[name][first : first + count] = own
+            elif isinstance(own, Tensor):
                 self._write(store, self.capacity, self.stop, own)
-            elif first + count <= self.capacity and name in self._arrays:
-                self._arrays[name][first : first + count] = own
             else:
                 self._write(store, self.capacity, self.stop, torch.from_numpy(np.array(own)))
         self.stop += count

@@ -1,7 +1,6 @@
 """Plans for acting, without torch."""
 
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -88,8 +87,8 @@ def _network(witness: Witness, mac: NetworkController) -> Network:
             witness.module(part, layers.IDENTITY)
     except DeclinedError:
         only_joins = False
-    views, is_recurrent = Views(weights, partial(_by_layer, by_layer)), len(by_layer[1]) == 4
-    n_weights = sum(own[0].size for layer in views.now() for own in layer)  # of one agent
+    views, is_recurrent = Views(weights, _matrices_and_biases), len(by_layer[1]) == 4
+    n_weights = sum(own[0].size for kind in views.now() for own in kind)  # of one agent
 
     def network(view: View, memory: Memory) -> tuple[np.ndarray, np.ndarray, Tensor]:
         if only_joins:
@@ -102,10 +101,15 @@ def _network(witness: Witness, mac: NetworkController) -> Network:
         if mac.n_last:
             parts.append(memory["last_action"].numpy())
         x = _plain(np.concatenate(parts, -1) if len(parts) > 1 else parts[0], np.float32)
-        hidden, acts, own = memory["hidden"], _plain(view["acts"]), (views.now(), mac.n_ids)
-        given = x, _plain(hidden.numpy()), acts
-        require_shape("the agents' masks", acts, x.shape[:2])
-        if len(cuts := shares_of((len(x), 1, x.shape[1]), n_weights)) == 1:
+        hidden, acts, (matrices, biases) = memory["hidden"], _plain(view["acts"]), views.now()
+        own, before = (matrices, biases, is_recurrent, mac.n_ids), _plain(hidden.numpy())
+        given, (n_rows, n_agents, n_inputs), n_sets = (x, before, acts), x.shape, len(biases[0])
+        team = n_rows, mac.n_ids or (n_sets if n_sets > 1 else n_agents)
+        require_shape("the agents' inputs", x, (*team, n_inputs))
+        require_shape("the agents' masks", acts, team)
+        if is_recurrent:
+            require_shape("the agents' memory", before, (*team, matrices[2].shape[2]))
+        if len(cuts := shares_of((n_rows, 1, n_agents), n_weights)) == 1:
             outputs, features = agent_step(*own, *given)
         else:
             by_share = on_each(agent_step, [(*own, *(a[cut] for a in given)) for cut in cuts])
@@ -115,10 +119,10 @@ def _network(witness: Witness, mac: NetworkController) -> Network:
     return network
 
 
-def _by_layer(by_layer: layers.Layers, arrays: list[np.ndarray]) -> list[list[np.ndarray]]:
+def _matrices_and_biases(arrays: list[np.ndarray]) -> list[tuple[np.ndarray, ...]]:
     """Each behind an axis for the sets of weights."""
-    sets = iter(arrays if arrays[0].ndim == 3 else [own[None] for own in arrays])
-    return [[next(sets) for _ in layer] for layer in by_layer]
+    sets = arrays if arrays[0].ndim == 3 else [own[None] for own in arrays]
+    return [tuple(own for own in sets if own.ndim == ndim) for ndim in (3, 2)]
 
 
 def softmax_bounds(witness: Witness, mac: PolicyController) -> np.ndarray:

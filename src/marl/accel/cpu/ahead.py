@@ -35,8 +35,12 @@ def _launch() -> None:
 
 
 def rehearse() -> None:
-    """A small recurrent agent goes forward and back. That is about half of all the compiling."""
+    """A small recurrent agent goes forward and back, and then QMIX's mixer.
+
+    That is about half of all the compiling.
+    """
     from marl.accel.cpu.agent_passes import agent_forward  # importing it compiles, too
+    from marl.accel.cpu.qmix_pass import QMixPass
 
     def zeros(*shape: int) -> np.ndarray:
         return np.zeros(shape, np.float32)
@@ -45,6 +49,8 @@ def rehearse() -> None:
     x, hidden, everyone = zeros(2, 2, 2, 2), zeros(2, 2, 2), np.ones((2, 2, 2), bool)
     agent, outputs = agent_forward(layer + gru + layer, True, x, everyone, hidden, everyone)
     agent.backward(outputs, None)
+    mixer = QMixPass(layer * 6 + [zeros(1, 2), zeros(1)], (True, False, False))
+    mixer.backward(*mixer.forward(zeros(2, 2, 1), hidden, np.ones((2, 2, 1), bool)))
 
 
 def _mark() -> Path | None:

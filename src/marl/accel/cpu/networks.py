@@ -62,9 +62,8 @@ def gru(witness: Witness, layer: GRU) -> Kernel:
         if x.shape[1] > 1 or torch.is_grad_enabled():
             return run_pass(GRUPass, (x, h0, advance), weights)[0]
         require_gru_shapes(x, h0, advance, weights[1])
-        lanes = step_kernels.to_lanes(array(x[:, 0]), len(weights[0]), 0)
-        lanes = step_kernels.gru(lanes, *map(array, (h0, advance[:, 0], *weights)))
-        return torch.from_numpy(step_kernels.from_lanes(lanes, *h0.shape[:2]))
+        given = map(array, (x[:, 0], h0, advance[:, 0]))
+        return torch.from_numpy(step_kernels.gru_step(*given, tuple(map(array, weights))))
 
     return forward
 

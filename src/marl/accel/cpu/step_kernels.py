@@ -11,34 +11,40 @@ import numpy as np
 from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.gru_kernel import F32, FAST, sigmoid, tanh
 from marl.accel.cpu.matmul import add_product
-from marl.accel.cpu.passes import require_shape
 from marl.core.compiled import compiled
 
 
+@compiled()
 def agent_step(
-    weights: list[list[np.ndarray]], n_ids: int, x: np.ndarray, hidden: np.ndarray, acts: np.ndarray
+    weights: tuple[np.ndarray, ...],  # the layers' in order; a GRU has two
+    biases: tuple[np.ndarray, ...],
+    is_recurrent: bool,
+    n_ids: int,
+    x: np.ndarray,  # [R, A, F], without the ids
+    hidden: np.ndarray,  # [R, A, H]
+    acts: np.ndarray,  # [R, A]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The outputs and the features.
-
-    ``x`` is ``[R, A, F]``, without the ids; ``hidden`` ``[R, A, H]``; ``acts`` ``[R, A]``.
-    """
-    first, second, *head, last = weights
-    n_sets, is_recurrent = len(first[0]), len(second) == 4
-    n_agents = n_ids or (n_sets if n_sets > 1 else x.shape[1])
-    require_shape("the agents' inputs", x, (len(x), n_agents, x.shape[2]))
-    lanes = linear(to_lanes(x, n_sets, n_ids), True, *first)
+    """The outputs and the features."""
+    relu: Any = np.bool_(True)  # for a literal, numba compiles a callee again
+    lanes = linear(to_lanes(x, len(weights[0]), n_ids), relu, weights[0], biases[0])
     if is_recurrent:
-        require_shape("the agents' memory", hidden, (*acts.shape, second[1].shape[2]))
-        lanes = gru(lanes, hidden, acts, *second)
+        lanes = gru(lanes, hidden, acts, weights[1], weights[2], biases[1], biases[2])
     else:
-        lanes = linear(lanes, True, *second)
+        lanes = linear(lanes, relu, weights[1], biases[1])
     features = from_lanes(lanes, *acts.shape)
-    for layer in head:
-        lanes = linear(lanes, True, *layer)
-    return from_lanes(linear(lanes, False, *last), *acts.shape), features
+    for i in range(2 + is_recurrent, len(weights)):
+        lanes = linear(lanes, i + 1 < len(weights), weights[i], biases[i])
+    return from_lanes(lanes, *acts.shape), features
 
 
-@compiled(**FAST)
+@compiled()
+def gru_step(x: np.ndarray, hidden: np.ndarray, acts: np.ndarray, own: Any) -> np.ndarray:
+    """``[R, 1, A, H]``, from a GRU alone with its ``own`` weights and biases."""
+    no_ids: Any = np.int64(0)
+    return from_lanes(gru(to_lanes(x, len(own[0]), no_ids), hidden, acts, *own), *acts.shape)
+
+
+@compiled(inner=True, **FAST)
 def to_lanes(x: np.ndarray, n_sets: int, n_ids: int) -> np.ndarray:
     """``[R, A, F]`` to ``[G, F + n_ids, lanes]``. The ids are one-hot, or none."""
     n_rows, n_agents, size = x.shape
@@ -55,7 +61,7 @@ def to_lanes(x: np.ndarray, n_sets: int, n_ids: int) -> np.ndarray:
     return lanes
 
 
-@compiled(**FAST)
+@compiled(inner=True, **FAST)
 def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
     """``[G, F, lanes]`` to ``[R, 1, A, F]``."""
     width, size = n_agents // len(lanes), lanes.shape[1]
@@ -68,7 +74,7 @@ def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
     return x
 
 
-@compiled(**FAST)
+@compiled(inner=True, **FAST)
 def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """``weight`` is ``[G, outputs, inputs]`` and ``bias`` ``[G, outputs]``."""
     out = empty((len(x), bias.shape[1], x.shape[2]), F32)
@@ -83,7 +89,7 @@ def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> n
     return out
 
 
-@compiled(**FAST)
+@compiled(inner=True, **FAST)
 def gru(
     x: np.ndarray,
     hidden: np.ndarray,  # [R, A, H]
@@ -94,7 +100,7 @@ def gru(
     b_hh: np.ndarray,  # [G, 3H]
 ) -> np.ndarray:
     """The next state, in lanes. ``marl.GRU`` has the equations."""
-    no_ids: Any = np.int64(0)  # for a literal, numba compiles a callee again
+    no_ids: Any = np.int64(0)
     relu: Any = np.bool_(False)
     before = to_lanes(hidden, len(x), no_ids)
     from_input, from_hidden = linear(x, relu, w_ih, b_ih), linear(before, relu, w_hh, b_hh)
