@@ -28,9 +28,7 @@ class Layers:
 
     def forward(self, x: np.ndarray) -> np.ndarray:
         """``[N, inputs]`` to ``[N, outputs]``."""
-        if x.dtype != F32:
-            raise ValueError(f"A layer's inputs are of {x.dtype}, and its weights of float32.")
-        self._values = [x]
+        self._values = [_of_floats(x)]
         for layer in zip(self._weights, self._biases, self._relus, strict=True):
             self._values.append(_forward(self._values[-1], *layer, self._spans))
         return self._values[-1]
@@ -58,7 +56,9 @@ class Branches:
         self._layout = np.array(self._bounds), spans
 
     def forward(self, x: np.ndarray) -> list[np.ndarray]:
-        self._values = tuple(_all_forward(x, self._weights, self._biases, *self._layout))
+        self._values = tuple(
+            _all_forward(_of_floats(x), self._weights, self._biases, *self._layout)
+        )
         return [self._values[end] for end in self._bounds[1:]]
 
     def backward(
@@ -67,6 +67,12 @@ class Branches:
         """The input's gradient from each net, if it is ``wanted``, and the weights'."""
         d_x, by_layer = _all_backward(d, self._values, self._weights, *self._layout, wanted)
         return d_x, [*chain(*reversed(by_layer))]
+
+
+def _of_floats(x: np.ndarray) -> np.ndarray:
+    if x.dtype != F32:
+        raise ValueError(f"A layer's inputs are of {x.dtype}, and its weights of float32.")
+    return x
 
 
 @lru_cache
