@@ -177,10 +177,19 @@ def sparse_strip(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any, first: Any,
         last = code.sub(a.shape[1], number(WINDOW))  # a later window would reach past the row
         window = code.select(code.icmp_signed("<", first, last), first, last)
         wanted = code.lshr(number(-1), code.sub(number(WINDOW), code.sub(end, first)))
+
+        def marks(row: Any) -> Any:
+            bits = code.lshr(_nonzeros(code, a, row, window), code.sub(first, window))
+            return code.and_(bits, wanted)
+
+        # A row's length is never predicted, so the next row's marks must be ready at its end.
+        ahead = cgutils.alloca_once_value(code, marks(number(0)))
         with cgutils.for_range(code, a.shape[0]) as i:
-            bits = code.lshr(_nonzeros(code, a, i.index, window), code.sub(first, window))
+            bits, below = code.load(ahead), code.add(i.index, number(1))
+            is_last = code.icmp_signed("==", below, a.shape[0])
+            code.store(marks(code.select(is_last, i.index, below)), ahead)
             sums = _Sums(code, matrices, [i.index], columns, LANES)
-            with _set_bits(code, code.and_(bits, wanted)) as k:
+            with _set_bits(code, bits) as k:
                 sums.add(code.add(first, k))
             sums.store()
 
