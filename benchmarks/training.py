@@ -123,11 +123,12 @@ class Meter:
         self._time(runner, "collect", before=self._tick)
         self._time(parts.learner, "learn")
 
-    def _time(self, owner: Any, name: str, before: Callable[[], None] = lambda: None) -> None:
+    def _time(self, owner: Any, name: str, before: Callable[[], None] | None = None) -> None:
         call = getattr(owner, name)
 
         def timed(*arguments: Any) -> Any:
-            before()
+            if before:
+                before()
             began = time.perf_counter()
             result = call(*arguments)
             self.seconds[name] += time.perf_counter() - began

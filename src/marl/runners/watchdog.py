@@ -31,10 +31,10 @@ class Watchdog:
         self._check_length(steps, bytes_held)
 
     def _check_masks(self, rows: Rows) -> None:
-        allowed = rows.view["avail_actions"][rows.n_ended :]
+        allowed = rows.view["avail_actions"]
         if self._warned or np.count_nonzero(allowed) == allowed.size:
             return
-        can_choose = np.logical_or.reduceat(allowed, self._starts, -1).all(-1)
+        can_choose = np.logical_or.reduceat(allowed[rows.n_ended :], self._starts, -1).all(-1)
         if len(stuck := np.argwhere(rows.view["acts"][rows.n_ended :] > can_choose)):
             self._warned = True
             logger.warning(

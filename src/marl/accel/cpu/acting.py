@@ -1,6 +1,7 @@
 """Plans for acting, without torch."""
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -33,6 +34,7 @@ SOFTMAX = Restated(ActionDistribution, "__init__", "log_prob", "entropy", "_disc
 _plain = np.ascontiguousarray  # any other layout would be compiled for anew
 
 
+Shape = tuple[int, ...]
 Network = Callable[[View, Memory], tuple[np.ndarray, np.ndarray, Tensor]]
 """What ``step`` gives, with the outputs and features left as arrays."""
 
@@ -90,6 +92,16 @@ def _network(witness: Witness, mac: NetworkController) -> Network:
     views, is_recurrent = Views(weights, _matrices_and_biases), len(by_layer[1]) == 4
     n_weights = sum(own[0].size for kind in views.now() for own in kind)  # of one agent
 
+    @lru_cache
+    def cuts_of(x: Shape, before: Shape, acts: Shape, core: Shape, n_ids: int) -> list[slice]:
+        """From the shapes of the inputs, memory, masks and the second layer's bias."""
+        team = x[0], n_ids or (core[0] if core[0] > 1 else x[1])
+        require_shape("the agents' inputs", x, (*team, x[-1]))
+        require_shape("the agents' masks", acts, team)
+        if is_recurrent:
+            require_shape("the agents' memory", before, (*team, core[1] // 3))
+        return shares_of((x[0], 1, x[1]), n_weights)
+
     def network(view: View, memory: Memory) -> tuple[np.ndarray, np.ndarray, Tensor]:
         if only_joins:
             parts = [view[name] for name in encoder.names]
@@ -103,16 +115,10 @@ def _network(witness: Witness, mac: NetworkController) -> Network:
         x = _plain(np.concatenate(parts, -1) if len(parts) > 1 else parts[0], np.float32)
         hidden, acts, (matrices, biases) = memory["hidden"], _plain(view["acts"]), views.now()
         own, before = (matrices, biases, is_recurrent, mac.n_ids), _plain(hidden.numpy())
-        given, (n_rows, n_agents, n_inputs), n_sets = (x, before, acts), x.shape, len(biases[0])
-        team = n_rows, mac.n_ids or (n_sets if n_sets > 1 else n_agents)
-        require_shape("the agents' inputs", x, (*team, n_inputs))
-        require_shape("the agents' masks", acts, team)
-        if is_recurrent:
-            require_shape("the agents' memory", before, (*team, matrices[2].shape[2]))
-        if len(cuts := shares_of((n_rows, 1, n_agents), n_weights)) == 1:
-            outputs, features = agent_step(*own, *given)
+        if len(cuts := cuts_of(x.shape, before.shape, acts.shape, biases[1].shape, mac.n_ids)) == 1:
+            outputs, features = agent_step(*own, x, before, acts)
         else:
-            by_share = on_each(agent_step, [(*own, *(a[cut] for a in given)) for cut in cuts])
+            by_share = on_each(agent_step, [(*own, x[cut], before[cut], acts[cut]) for cut in cuts])
             outputs, features = map(np.concatenate, zip(*by_share, strict=True))
         return outputs, features, torch.from_numpy(features[:, 0]) if is_recurrent else hidden
 

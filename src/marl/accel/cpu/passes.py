@@ -28,6 +28,6 @@ class Pass(ABC):
 
 
 def require_shape(name: str, given: Any, shape: Sequence[int]) -> None:
-    """Compiled code checks no index."""
-    if given.shape != tuple(shape):
-        raise ValueError(f"The shape of {name} is {tuple(given.shape)}, not {tuple(shape)}.")
+    """Of an array, or of its shape. Compiled code checks no index."""
+    if (own := getattr(given, "shape", given)) != tuple(shape):
+        raise ValueError(f"The shape of {name} is {tuple(own)}, not {tuple(shape)}.")

@@ -130,7 +130,7 @@ class Supervised(Environment):
     def step(self, actions: Actions) -> Rows:
         # Recycling would drop a test's long episodes, so it waits for the next reset.
         if self._testing or not self.supervisor.worn_out:
-            rows = self._attempt(lambda: self.inner.step(actions))
+            rows = self._attempt(self.inner.step, actions)
             if rows is not None:
                 self.supervisor.finished(rows.n_ended)
                 return rows
@@ -138,20 +138,20 @@ class Supervised(Environment):
 
     def set_testing(self, testing: bool) -> None:
         self._testing = testing
-        self._attempt(lambda: self.inner.set_testing(testing))
+        self._attempt(self.inner.set_testing, testing)
 
     def set_parameters(self, parameters: Mapping[str, float]) -> None:
         self._parameters = parameters
-        self._attempt(lambda: self.inner.set_parameters(parameters))
+        self._attempt(self.inner.set_parameters, parameters)
 
     def snapshot(self) -> State | None:
         return None if self._broken else self.inner.snapshot()
 
     def restore(self, snapshot: State) -> None:
-        self._attempt(lambda: self.inner.restore(snapshot))
+        self._attempt(self.inner.restore, snapshot)
 
     def render(self, slot: int) -> np.ndarray | None:
-        return self._attempt(lambda: self.inner.render(slot))
+        return self._attempt(self.inner.render, slot)
 
     def film(self, slot: int, show: Callable[[np.ndarray], None]) -> bool:
         self._viewers[slot] = show
@@ -160,11 +160,11 @@ class Supervised(Environment):
     def close(self) -> None:
         self.inner.close()
 
-    def _attempt(self, call: Callable[[], T]) -> T | None:
+    def _attempt(self, call: Callable[..., T], *arguments: object) -> T | None:
         """None if the environment has failed, now or before. The next step then rebuilds it."""
         if not self._broken:
             try:
-                return call()
+                return call(*arguments)
             except Exception as error:
                 self._failed(error)
         return None
