@@ -14,6 +14,7 @@ from marl.accel.cpu.matmul import (
     add_rows,
     columns_of,
     product,
+    rows_of,
     transpose,
     turned,
 )
@@ -152,6 +153,8 @@ def backward(
     for g in range(len(w_ih)):
         bounds, d_from_input = order.bounds[g], zeros((3, n_inputs, size), F32)
         first, d_from_hidden = len(bounds) - 1, zeros((3, size, size), F32)
+        to_input = [rows_of(w_ih[g, k]) for k in range(3)]
+        to_hidden = [rows_of(w_hh[g, k]) for k in range(3)]
         while first and _is_zero(
             d_states[n_initial + bounds[first - 1] : n_initial + bounds[first]]
         ):
@@ -173,13 +176,13 @@ def backward(
                 d, own = d_states[n_initial + start : n_initial + stop], h[start - shift :]
                 _retreat(d, own, _planes(tape, start, stop), d_gates, d_h)
                 for k in range(3):
-                    add_product(d_gates[RECURRENT[k]], w_hh[g, k], d_h)
+                    add_product(d_gates[RECURRENT[k]], to_hidden[k], d_h)
                 add_at(d_h, order.before[start:stop], d_states)
             d_gates, d_rows = _planes(d_tape, 0, end - shift), d_x[shift:end]
             x_columns, h_columns = turned(x[shift:end], d_gates[0]), turned(h, d_gates[0])
             for k in range(3):
                 add_product(h_columns, d_gates[RECURRENT[k]], d_from_hidden[k])
-                product(d_gates[k], w_ih[g, k], d_rows if k else zero, d_rows)
+                product(d_gates[k], to_input[k], d_rows if k else zero, d_rows)
                 add_product(x_columns, d_gates[k], d_from_input[k])
             for k in range(4):
                 add_rows(d_gates[k], d_biases[g, k])

@@ -145,7 +145,23 @@ def turned(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 @compiled(inner=True)
 def columns_of(weight: np.ndarray, width: int) -> np.ndarray:
     """``transposed``, as the right factor of many products: its rows are never crowded."""
-    return transposed(weight, width + LINE * (4 * width % CROWDED == 0))[:, :width]
+    return transposed(weight, _roomy(width))[:, :width]
+
+
+@compiled(inner=True)
+def rows_of(weight: np.ndarray) -> np.ndarray:
+    """The same, untransposed."""
+    m, n = weight.shape
+    rows = empty((m, _roomy(n)), np.float32)
+    for i in range(m):
+        for j in range(n):
+            rows[i, j] = weight[i, j]
+    return rows[:, :n]
+
+
+@compiled(inner=True, forceinline=True)
+def _roomy(width: int) -> int:
+    return width + LINE * (4 * width % CROWDED == 0)
 
 
 @compiled(inner=True)
