@@ -121,25 +121,23 @@ class Recorder:
             self._last_row[slots[first]] = -1
             for slot in slots[first].tolist():
                 self._cut_before.pop(slot, None)
-        self._last_row[self._index(slots)] += 1
+        self._last_row[_ALL if len(slots) == len(self._last_row) else slots] += 1
         at, self._longest = self._latest(slots)
         if self._longest >= self._data["alive"].shape[1]:
             self._grow(axis=1, by=self._longest)
+        data, is_whole = self._data, len(slots) == len(rows.slot)
         for name, array in rows.view.items():
-            self._data[name][at] = array[part]
-        self._data["team_reward"][at] = rows.team_reward[part, None]
-        self._data["agent_rewards"][at] = rows.rewards[part]
+            data[name][at] = array if is_whole else array[part]
+        data["team_reward"][at] = rows.team_reward[part, None]
+        data["agent_rewards"][at] = rows.rewards[part]
 
     def _latest(self, slots: np.ndarray) -> tuple[tuple[Any, Any], int]:
         """An index of these slots' latest rows, and the furthest of those rows."""
-        rows = self._last_row[index := self._index(slots)]
-        distinct = set(rows.tolist())
-        if len(distinct) == 1:
-            return (index, row := distinct.pop()), row
-        return (slots, rows), max(distinct, default=0)
-
-    def _index(self, slots: np.ndarray) -> np.ndarray | slice:
-        return _ALL if len(slots) == len(self._last_row) else slots  # a slice is quicker
+        rows = self._last_row
+        if len(slots) == len(rows) and len(distinct := set(rows.tolist())) == 1:
+            return (_ALL, row := distinct.pop()), row  # in lock-step, and a slice is quicker
+        rows = rows[slots]
+        return (slots, rows), max(rows.tolist(), default=0)
 
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():

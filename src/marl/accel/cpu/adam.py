@@ -6,6 +6,7 @@ For small networks, torch's way to its arithmetic takes several times as long as
 import math
 import sys
 from collections.abc import Mapping, Sequence
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -91,7 +92,7 @@ class AdamStep:
         if not all(states) or {*map(id, trained)} != {*map(id, self._weights)}:
             return False
         by_weight = [(w, *_STATE(own)) for w, own in zip(self._weights, states, strict=True)]
-        places = [x.data_ptr() for own in by_weight for x in own]
+        places = [*map(Tensor.data_ptr, chain(*by_weight))]
         if places != self._places:
             if not all(kernels_serve(x) and x.is_contiguous() for own in by_weight for x in own):
                 return False

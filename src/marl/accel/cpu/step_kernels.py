@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from marl.accel.cpu.arrays import empty, zeros
-from marl.accel.cpu.gru_kernel import F32, FAST, sigmoid, tanh
+from marl.accel.cpu.gru_kernel import BRIEF, F32, FAST, sigmoid, tanh
 from marl.accel.cpu.matmul import add_product
 from marl.core.compiled import compiled
 
@@ -122,7 +122,7 @@ def gru(
     return after
 
 
-@compiled()
+@compiled(**BRIEF)
 def epsilon_greedy(
     values: np.ndarray, available: np.ndarray, epsilon: float, draws: np.ndarray
 ) -> np.ndarray:
