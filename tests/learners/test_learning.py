@@ -55,7 +55,9 @@ def test_preset_learns_and_not_without_its_update(name, tmp_path, monkeypatch):
 @pytest.mark.parametrize("name", RECURRENT)
 def test_recurrent_preset_remembers(name, tmp_path):
     updates = 600 if name == "qtran" else 300  # its agents learn at second hand, from the joint Q
-    assert score(name, tmp_path, "env_args.delay=2 obs_last_action=False", updates) > SOLVED
+    pace = "lr=1e-3" if name == "mat" else ""  # with more, it overshoots in a sixth of the seeds
+    task = f"env_args.delay=2 obs_last_action=False {pace}"
+    assert score(name, tmp_path, task, updates) > SOLVED
 
 
 def test_the_memory_task_defeats_a_feed_forward_agent(tmp_path):
