@@ -120,3 +120,18 @@ def test_an_edit_inside_a_decorator_is_noticed(monkeypatch):
     assert mac.act.kernel()
     monkeypatch.setattr(type(mac).act.__wrapped__, "__code__", (lambda *_: "edited").__code__)
     assert mac.act(None, None, None) == "edited"
+
+
+def test_a_mask_that_only_broadcasts_is_left_to_numpy():
+    mac = q_controller()
+    mac.available = lambda view: np.arange(8) == 7
+    assert (acted(mac.act, mac, "train")[0].actions.discrete == [1, 3]).all()
+
+
+def test_under_autocast_torch_acts():
+    mac = controller()
+    accelerate(mac)
+    view = {"obs": np.ones((1, 3, 7), "f"), "acts": np.ones((1, 3), bool)}
+    with torch.no_grad(), torch.autocast("cpu"):
+        step = mac.step(view | {"alive": view["acts"]}, mac.initial_state(1))
+    assert step.outputs.dtype == torch.bfloat16

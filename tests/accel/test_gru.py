@@ -43,7 +43,9 @@ def cell_by_cell(x, h, advance, weights):
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)])
 @pytest.mark.parametrize("function", [as_written, gru, cuda.gru])
-@pytest.mark.parametrize(("copies", "n_inputs", "size"), [(1, 64, 64), (3, 11, 29), (1, 1, 1)])
+@pytest.mark.parametrize(
+    ("copies", "n_inputs", "size"), [(1, 64, 64), (1, 128, 128), (3, 11, 29), (1, 1, 1)]
+)
 def test_values_and_gradients(function, copies, n_inputs, size, device):
     leaves, advance = problem(copies, n_inputs, size, device)
     upstream = torch.randn(5, 7, 3, size, device=device)

@@ -74,9 +74,9 @@ def test_a_nan_on_the_left_is_no_zero():
     assert np.isnan(c[1]).all() and not c[::2].any()
 
 
-def test_a_transpose_is_copied_only_for_its_zeros():
+def test_a_transpose_is_copied_only_for_its_zeros_or_its_crowded_rows():
     a, b = normal(70, 80), normal(70, SPARSE_WIDTH)
-    for given, is_copied in (a, False), (np.maximum(a, 0), True):
+    for given, is_copied in (a, False), (np.maximum(a, 0), True), (normal(70, 128), True):
         result = turned(given, b)
         assert (result == given.T).all() and np.shares_memory(result, given) != is_copied
 

@@ -24,7 +24,7 @@ class Actor:
             view = {name: array[n_ended:] for name, array in view.items()}
         if not len(slots):
             return self._no_decision()
-        with torch.set_grad_enabled(False):  # a third of the cost of no_grad
+        with torch.set_grad_enabled(False):  # quicker than no_grad
             if (last := slots.item(-1)) >= self._n_slots:
                 self._grow(last + 1)
             if True in first.tolist():

@@ -147,7 +147,7 @@ class ReplayBuffer:
         self.rng.bit_generator.state = state["rng"]
 
     def _n_items(self, length: Any) -> Any:
-        return -(-length // self.window) if self.window else 0 * length + 1
+        return -(-length // self.window) if self.window else 0 * length + 1  # int or array
 
     def _make_room(self, steps: int) -> None:
         while len(self._index) and (

@@ -33,7 +33,6 @@ SOFTMAX = Restated(ActionDistribution, "__init__", "log_prob", "entropy", "_disc
 
 _plain = np.ascontiguousarray  # any other layout would be compiled for anew
 
-
 Shape = tuple[int, ...]
 Network = Callable[[View, Memory], tuple[np.ndarray, np.ndarray, Tensor]]
 """What ``step`` gives, with the outputs and features left as arrays."""
@@ -67,9 +66,11 @@ def act(witness: Witness, mac: ValueController) -> Kernel:
         if torch.is_grad_enabled() or "held" in memory:
             return NotImplemented
         values, _, hidden = network(view, memory)
-        available, epsilon = _plain(mac.available(view), bool), float(selector.epsilon(situation))
         n_rows, _, n_agents, n_actions = values.shape
-        require_shape("the available actions", available, (n_rows, n_agents, n_actions))
+        available = _plain(mac.available(view), bool)
+        if available.shape != (n_rows, n_agents, n_actions):
+            return NotImplemented
+        epsilon = float(selector.epsilon(situation))
         draws = situation.rng.random(n_rows * n_agents * (1 + n_actions) if epsilon else 0)
         actions = mac.to_actions(epsilon_greedy(values, available, epsilon, draws))
         return Decision(actions, {}), mac.remember(view, memory, hidden, actions)

@@ -62,8 +62,8 @@ def gru(witness: Witness, layer: GRU) -> Kernel:
         if x.shape[1] > 1 or torch.is_grad_enabled():
             return run_pass(GRUPass, (x, h0, advance), weights)[0]
         require_gru_shapes(x, h0, advance, weights[1])
-        given = map(array, (x[:, 0], h0, advance[:, 0]))
-        return torch.from_numpy(step_kernels.gru_step(*given, tuple(map(array, weights))))
+        given = array(x[:, 0]), array(h0), array(advance[:, 0]), tuple(map(array, weights))
+        return torch.from_numpy(step_kernels.gru_step(*given))
 
     return forward
 
