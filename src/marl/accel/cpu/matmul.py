@@ -12,7 +12,7 @@ import numpy as np
 from llvmlite import binding, ir
 from numba.core import cgutils
 
-from marl.accel.cpu.arrays import empty
+from marl.accel.cpu.arrays import CACHE_LINE, empty
 from marl.accel.cpu.vectors import (
     LANES,
     SPARSE_WIDTH,
@@ -31,7 +31,6 @@ from marl.core.compiled import compiled, emitted
 
 DEPTH = 256  # rows of the right factor at a time, so that a strip of it stays in the cache
 CROWDED = 512  # rows that lie a multiple of so many bytes apart compete for a few cache lines
-LINE = 16  # floats in one of those
 DENSEST = 0.65  # with more that is not zero, reading b for each row costs what skipping saves
 
 
@@ -161,7 +160,7 @@ def rows_of(weight: np.ndarray) -> np.ndarray:
 
 @compiled(inner=True, forceinline=True)
 def _roomy(width: int) -> int:
-    return width + LINE * (4 * width % CROWDED == 0)
+    return width + CACHE_LINE // 4 * (4 * width % CROWDED == 0)
 
 
 @compiled(inner=True)
