@@ -5,6 +5,7 @@ import gc
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+_STANDARD_STREAMS = (0, 1, 2)
 _is_ours = False
 
 
@@ -12,7 +13,18 @@ def own_the_process() -> None:
     """For a command. In someone else's program, objects that we exempted might be their garbage."""
     global _is_ours
     _is_ours = True
-    atexit.register(gc.freeze)  # the last collections would search all of torch
+    atexit.register(spare_last_collections)
+
+
+def spare_last_collections() -> bool:
+    """They would search all of torch. But a file left open is only written as it is collected."""
+    import psutil
+
+    gc.unfreeze()
+    if any(file.fd not in _STANDARD_STREAMS for file in psutil.Process().open_files()):
+        return False
+    gc.freeze()
+    return True
 
 
 @contextmanager

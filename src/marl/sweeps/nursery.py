@@ -4,6 +4,8 @@ It is a new process, since ours may have threads or a GPU, which no fork survive
 and runs none of the user's code, so each trial begins as if it were alone.
 """
 
+import atexit
+import ctypes
 import json
 import multiprocessing
 import os
@@ -18,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from marl.core.checksums import our_files
+from marl.core.garbage import spare_last_collections
 from marl.processes import spawning
 from marl.sweeps import process, warm_up
 from marl.sweeps.process import Launch, Train
@@ -124,8 +127,24 @@ def _serve(owner: int, recipe: bytes, forks: bool, pipe: Connection) -> None:
     os.environ.update(variables)
     folder = TrialFolder(Path(path))
     _write_to(folder.log)
-    train: Train = pickle.loads(recipe)  # an argument of spawn, which pickles them all
-    sys.exit(process.run_trial(folder, owner, train))
+    status = None
+    try:
+        train: Train = pickle.loads(recipe)  # an argument of spawn, which pickles them all
+        sys.exit(status := process.run_trial(folder, owner, train))
+    finally:
+        if forks:
+            atexit.register(_leave, status)
+
+
+def _leave(status: int | None) -> None:
+    """To tear torch down, a fork would first copy all that it shares: a third of a second."""
+    if spare_last_collections() and status is not None:
+        atexit.unregister(_leave)
+        atexit._run_exitfuncs()  # the others, as the last to be registered runs first
+        sys.stdout.flush()
+        sys.stderr.flush()
+        ctypes.CDLL(None).fflush(None)  # what a simulator in C has printed
+        os._exit(status)
 
 
 def _fork_on_request(pipe: Connection, owner: int) -> list[Any]:

@@ -8,6 +8,7 @@ from marl.core.garbage import uncollected
 
 # None of them starts a thread or touches a GPU as it is imported.
 _MODULES = (
+    "marl.cli.train",
     "marl.experiment.calls",
     "marl.experiment.run",
     "marl.accel.attach",
@@ -25,6 +26,7 @@ def prepare() -> None:
                 importlib.import_module(name)
         with suppress(Exception):
             importlib.import_module("marl.accel.attach").present_fingerprints()  # they are cached
+            importlib.import_module("marl.accel.cpu.ahead").load()
     gc.freeze()  # or each fork's collector would write to, and so copy, all that they share
 
 

@@ -27,6 +27,12 @@ def start() -> None:
         _launch()
 
 
+def load() -> None:
+    """Take those kernels from the cache, if they are in it."""
+    if (mark := _mark()) and mark.exists():
+        rehearse()
+
+
 def _launch() -> None:
     """It is never ended, as a cache that is cut off while it is written may hold old code."""
     command, quiet = [sys.executable, "-P", "-m", __name__], subprocess.DEVNULL
