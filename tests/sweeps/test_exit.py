@@ -45,4 +45,5 @@ def test_nothing_is_lost(which, n_runs, leaves_open, tmp_path):
     assert texts("notes-*") == ["never closed"] * n_runs * leaves_open
     assert texts("handler-*") == ["once\n"] * n_runs
     if sys.platform == "linux":
-        assert "".join([done.stdout, *texts("results/trials/*/log.txt")]).count("said in C") == n_runs
+        said = "".join([done.stdout, *texts("results/trials/*/log.txt")])
+        assert said.count("said in C") == n_runs

@@ -40,9 +40,14 @@ def compiled(inner: bool = False, **options: Any) -> Callable[[F], F]:
     return decorate
 
 
-def emitted(typer: Callable[..., Any]) -> Any:
-    """numba's ``intrinsic``: LLVM code that goes straight into each kernel that calls it."""
-    return intrinsic(typer)
+def emitted(typer: Callable[..., Any], *helpers: Callable[..., Any]) -> Any:
+    """numba's ``intrinsic``: LLVM code that goes straight into each kernel that calls it.
+
+    Those are compiled again after an edit of its file, or of its ``helpers``' files.
+    """
+    emitter = intrinsic(typer)
+    emitter.files = [*map(inspect.getfile, (typer, *helpers))]
+    return emitter
 
 
 def cache_folder(function: Callable[..., Any]) -> str | None:
@@ -70,9 +75,10 @@ def _expire_with_imports(kernel: Any, options: dict[str, Any]) -> None:
             if isinstance(other, Dispatcher) and other.py_func.__module__ != kernel.__module__
         ]
         written = {
-            inspect.getfile(other._defn)
+            file
             for other in kernel.py_func.__globals__.values()
             if isinstance(other, _Intrinsic)
+            for file in cast(Any, other).files
         }
         imported += [checksum(Path(file).read_bytes()) for file in sorted(written)]
         index = kernel._cache._cache_file

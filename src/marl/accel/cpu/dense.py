@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from marl.accel.cpu.activations import back_through_relu, relu
 from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.gru_kernel import BRIEF, F32, FAST
 from marl.accel.cpu.matmul import add_product, add_rows, columns_of, product, transposed, turned
@@ -113,7 +114,7 @@ def _zero_between(spans: np.ndarray, n_rows: int, width: int) -> np.ndarray:
 
 @compiled(**FAST)
 def _forward(
-    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, relu: bool, spans: np.ndarray
+    x: np.ndarray, weight: np.ndarray, bias: np.ndarray, has_relu: bool, spans: np.ndarray
 ) -> np.ndarray:
     size, width = len(bias), len(bias) + -len(bias) % 8  # whole vectors, even for one output
     out, columns = _zero_between(spans, len(x), size), columns_of(weight, width)
@@ -123,14 +124,13 @@ def _forward(
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         own = out[start:stop]
-        if width == size and not relu:
-            product(x[start:stop], columns, offsets, own)
-            continue
-        product(x[start:stop], columns, offsets, sums[: len(own)])
-        for row in range(len(own)):
+        result = sums[: len(own)] if has_relu or width > size else own
+        product(x[start:stop], columns, offsets, result)
+        if has_relu:
+            relu((result,), (result if width > size else own,))
+        for row in range(len(own) if width > size else 0):
             for j in range(size):
-                value = sums[row, j]
-                own[row, j] = F32(0) if relu & (value < 0) else value
+                own[row, j] = result[row, j]
     return out
 
 
@@ -140,7 +140,7 @@ def _backward(
     x: np.ndarray,
     out: np.ndarray,
     weight: np.ndarray,
-    relu: bool,
+    has_relu: bool,
     spans: np.ndarray,
     wanted: bool,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -153,11 +153,9 @@ def _backward(
     for i in range(len(spans)):
         start, stop = spans[i, 0], spans[i, 1]
         d = d_out[start:stop]
-        if relu:
-            given, after, d = d, out[start:stop], scratch[: stop - start]
-            for j in range(d.size):
-                value = given.flat[j]
-                d.flat[j] = value if after.flat[j] > 0 else F32(0)
+        if has_relu:
+            d = scratch[: stop - start]
+            back_through_relu((d_out[start:stop], out[start:stop]), (d,))
         add_rows(d, d_bias)
         if flipped:
             add_product(x[start:stop].T, d, d_weight)

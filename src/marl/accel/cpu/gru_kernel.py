@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from marl.accel.cpu.activations import advance, retreat, sigmoid
 from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.matmul import (
     add_product,
@@ -28,26 +29,6 @@ NOWHERE = -1
 RECURRENT = (0, 1, 3)  # the tape's planes that W_hr h, W_hz h and W_hn h went into
 
 
-@compiled(inner=True, forceinline=True, **FAST)
-def tanh(x: F32) -> F32:
-    """tanh(x) = 2t / (1 + t²), where t = tanh(x / 2) = p / q by Lambert's continued fraction.
-
-    The error is that of float32 rounding, and unlike libm's tanh it vectorises.
-    """
-    y = F32(0.5) * x
-    y = F32(4.97) if y > F32(4.97) else y
-    y = F32(-4.97) if y < F32(-4.97) else y
-    s = y * y
-    p = y * (F32(135135) + s * (F32(17325) + s * (F32(378) + s)))
-    q = F32(135135) + s * (F32(62370) + s * (F32(3150) + s * F32(28)))
-    return F32(2) * p * q / (p * p + q * q)
-
-
-@compiled(inner=True, forceinline=True, **FAST)
-def sigmoid(x: F32) -> F32:
-    return F32(0.5) + F32(0.5) * tanh(F32(0.5) * x)
-
-
 class Order(NamedTuple):
     """The N rows that advance, by set of weights and then by time. Each makes a new *state*.
 
@@ -61,10 +42,10 @@ class Order(NamedTuple):
 
 
 @compiled(**BRIEF)
-def order_of(advance: np.ndarray, n_sets: int) -> Order:
-    n_episodes, n_times, n_agents = advance.shape
-    places, before = empty((advance.size,), np.int64), empty((advance.size,), np.int64)
-    after, latest = empty((advance.size,), np.int64), empty((n_episodes * n_agents,), np.int64)
+def order_of(advances: np.ndarray, n_sets: int) -> Order:
+    n_episodes, n_times, n_agents = advances.shape
+    places, before = empty((advances.size,), np.int64), empty((advances.size,), np.int64)
+    after, latest = empty((advances.size,), np.int64), empty((n_episodes * n_agents,), np.int64)
     for agent in range(len(latest)):
         latest[agent] = agent
     bounds = empty((n_sets, n_times + 1), np.int64)
@@ -75,7 +56,7 @@ def order_of(advance: np.ndarray, n_sets: int) -> Order:
             for b in range(n_episodes):
                 for a in range(g * width, (g + 1) * width):
                     place, agent = (b * n_times + t) * n_agents + a, b * n_agents + a
-                    if advance[b, t, a]:
+                    if advances[b, t, a]:
                         places[count], before[count] = place, latest[agent]
                         latest[agent] = len(latest) + count
                         count += 1
@@ -101,13 +82,16 @@ def forward(
     """
     size, most = h0.shape[1], max(CHUNK_ROWS, len(h0))
     states, before = empty((len(h0) + len(x), size), F32), empty((len(h0), size), F32)
-    tape = empty((4, len(x) if keep else most, size), F32)
+    tape = empty((4, (len(x) if keep else most) | 1, size), F32)
+    offsets = empty((3, 1, size), F32)
     for j in range(h0.size):
         states.flat[j] = h0.flat[j]
     for g in range(len(w_ih)):
         bounds = order.bounds[g]
         from_input = [columns_of(w_ih[g, k], size) for k in range(3)]
         from_hidden = [columns_of(w_hh[g, k], size) for k in range(3)]
+        for j in range(3 * size):  # r and z take both of their biases at once
+            offsets.flat[j] = b_ih[g].flat[j] + (b_hh[g].flat[j] if j < 2 * size else F32(0))
         last = 0
         while last < len(bounds) - 1:
             first = last
@@ -117,16 +101,16 @@ def forward(
             shift = 0 if keep else start
             for k in range(3):
                 gate = tape[k][start - shift : stop - shift]
-                product(x[start:stop], from_input[k], b_ih[g, k], gate)
+                product(x[start:stop], from_input[k], offsets[k], gate)
             for t in range(first, last):
                 start, stop = bounds[t], bounds[t + 1]
-                h = gather(states, order.before[start:stop], before)
+                h = _rows_at(states, order.before[start:stop], before)
                 r, z, n, recurrent = _planes(tape, start - shift, stop - shift)
                 for k, gate in enumerate((r, z)):
                     add_product(h, from_hidden[k], gate)
-                    _open(gate, b_hh[g, k, 0])
+                    sigmoid((gate,), (gate,))
                 product(h, from_hidden[2], b_hh[g, 2], recurrent)
-                _advance(r, z, n, recurrent, h, states[len(h0) + start : len(h0) + stop])
+                advance((r, z, n, recurrent, h), (n, states[len(h0) + start : len(h0) + stop]))
     return states, tape
 
 
@@ -147,7 +131,7 @@ def backward(
     d_x, d_biases = empty((len(x), n_inputs), F32), zeros((len(w_ih), 4, 1, size), F32)
     before, d_tape, d_before = (
         empty((most, size), F32),
-        empty((4, most, size), F32),
+        empty((4, most | 1, size), F32),
         empty((n_initial, size), F32),
     )
     for g in range(len(w_ih)):
@@ -166,7 +150,7 @@ def backward(
             while first and bounds[last] - bounds[first - 1] <= most:
                 first -= 1
             shift, end = bounds[first], bounds[last]
-            h = gather(states, order.before[shift:end], before)
+            h = _rows_at(states, order.before[shift:end], before)
             for t in range(last - 1, first - 1, -1):
                 start, stop = bounds[t], bounds[t + 1]
                 d_gates, d_h = (
@@ -174,7 +158,7 @@ def backward(
                     d_before[: stop - start],
                 )
                 d, own = d_states[n_initial + start : n_initial + stop], h[start - shift :]
-                _retreat(d, own, _planes(tape, start, stop), d_gates, d_h)
+                retreat((d, own, *_planes(tape, start, stop)), (*d_gates, d_h))
                 for k in range(3):
                     add_product(d_gates[RECURRENT[k]], to_hidden[k], d_h)
                 add_at(d_h, order.before[start:stop], d_states)
@@ -205,6 +189,16 @@ def _is_zero(rows: np.ndarray) -> bool:
     return not count
 
 
+@compiled(inner=True)
+def _rows_at(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """``gather``, but a view where they lie in a row, as they do while every agent acts."""
+    first = places[0] if len(places) else 0
+    for i in range(len(places)):
+        if places[i] != first + i:
+            return gather(source, places, room)
+    return source[first : first + len(places)]
+
+
 @compiled(**BRIEF)
 def gather(source: np.ndarray, places: np.ndarray, room: np.ndarray) -> np.ndarray:
     """``source[places]``, written into the first rows of ``room``. ``NOWHERE`` gives zeros."""
@@ -228,44 +222,3 @@ def add_at(rows: np.ndarray, places: np.ndarray, target: np.ndarray) -> np.ndarr
             for j in range(rows.shape[1]):
                 target[place, j] += rows[i, j]
     return target
-
-
-@compiled(inner=True, **FAST)
-def _open(gate: np.ndarray, bias: np.ndarray) -> None:
-    for i in range(len(gate)):
-        for j in range(len(bias)):
-            gate[i, j] = sigmoid(gate[i, j] + bias[j])
-
-
-@compiled(inner=True, **FAST)
-def _advance(*given: np.ndarray) -> None:
-    """n holds the input's part at first."""
-    r, z, n, recurrent, h, after = given
-    for j in range(n.size):
-        n.flat[j] = tanh(n.flat[j] + r.flat[j] * recurrent.flat[j])
-    for j in range(n.size):
-        after.flat[j] = n.flat[j] + z.flat[j] * (h.flat[j] - n.flat[j])
-
-
-@compiled(inner=True, **FAST)
-def _retreat(
-    d: np.ndarray,
-    h: np.ndarray,
-    gates: tuple[np.ndarray, ...],
-    d_gates: tuple[np.ndarray, ...],
-    d_h: np.ndarray,
-) -> None:
-    """From the new states' gradient to those of the gates' sums, and of h where z keeps it."""
-    r, z, n, recurrent = gates
-    d_r, d_z, d_n, d_recurrent = d_gates
-    one = F32(1)
-    for j in range(d.size):  # in several loops: over more arrays, one would not be vectorised
-        d_h.flat[j] = d.flat[j] * z.flat[j]
-    for j in range(d.size):
-        d_z.flat[j] = d_h.flat[j] * (h.flat[j] - n.flat[j]) * (one - z.flat[j])
-    for j in range(d.size):
-        d_n.flat[j] = (d.flat[j] - d_h.flat[j]) * (one - n.flat[j] * n.flat[j])
-    for j in range(d.size):
-        d_recurrent.flat[j] = d_n.flat[j] * r.flat[j]
-    for j in range(d.size):
-        d_r.flat[j] = d_recurrent.flat[j] * recurrent.flat[j] * (one - r.flat[j])

@@ -119,8 +119,8 @@ def transpose(matrix: np.ndarray, out: np.ndarray) -> None:
     """Zeros pad the rows of ``out``, if they are longer."""
     m, n = matrix.shape
     has_squares = min(m, n) >= 8
-    for j in range(0, n * has_squares, 8):
-        for i in range(0, m, 8):
+    for i in range(0, m * has_squares, 8):
+        for j in range(0, n, 8):
             turn_square(matrix, out, min(i, m - 8), min(j, n - 8))  # the last ones overlap
     for j in range(n):
         for i in range(m * has_squares, out.shape[1]):

@@ -4,11 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from marl.accel.cpu.activations import elu
 from marl.accel.cpu.arrays import empty, zeros
 from marl.accel.cpu.dense import Branches, spans_of
-from marl.accel.cpu.gru_kernel import F32, FAST, tanh
+from marl.accel.cpu.gru_kernel import F32, FAST
 from marl.accel.cpu.passes import Gradients, Pass, require_shape
 from marl.core.compiled import compiled
+
+SUMS = {"fastmath": FAST["fastmath"] | {"reassoc"}}  # in any order, so they vectorise
 
 
 class QMixPass(Pass):
@@ -44,7 +47,7 @@ class QMixPass(Pass):
         return (d_utilities.reshape(self.shape), d_state, None), d_weights
 
 
-@compiled(**FAST)
+@compiled(**SUMS)
 def _mix(
     real: np.ndarray,  # [N]
     q: np.ndarray,  # [N, A]
@@ -63,10 +66,7 @@ def _mix(
             utility, weights = q[row, a], w1[row, a]
             for j in range(len(h)):
                 h[j] += utility * abs(weights[j])
-        for j in range(len(h)):
-            t = tanh(F32(-0.5) * abs(h[j]))  # eˣ - 1 = 2t / (1 - t), which vectorises
-            below = F32(2) * t / (F32(1) - t)
-            h[j] = below if h[j] < 0 else h[j]
+        elu((h,), (h,))
         for j in range(len(h)):
             value += h[j] * abs(w2[row, j])
         total[row] = value
@@ -78,7 +78,7 @@ def _sign(x: F32) -> F32:
     return F32(x > 0) - F32(x < 0)
 
 
-@compiled(**FAST)
+@compiled(**SUMS)
 def _unmix(
     d_total: np.ndarray,
     real: np.ndarray,

@@ -8,8 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from marl.accel.cpu.activations import advance, relu, sigmoid
 from marl.accel.cpu.arrays import empty, zeros
-from marl.accel.cpu.gru_kernel import BRIEF, F32, FAST, sigmoid, tanh
+from marl.accel.cpu.gru_kernel import BRIEF, F32, FAST
 from marl.accel.cpu.matmul import add_product
 from marl.core.compiled import compiled
 
@@ -25,22 +26,25 @@ def agent_step(
     acts: np.ndarray,  # [R, A]
 ) -> tuple[np.ndarray, np.ndarray]:
     """The outputs and the features."""
-    relu: Any = np.bool_(True)  # for a literal, numba compiles a callee again
-    lanes = linear(to_lanes(x, len(weights[0]), n_ids), relu, weights[0], biases[0])
+    lanes = linear(to_lanes(x, len(weights[0]), n_ids), weights[0], biases[0])
+    relu((lanes,), (lanes,))
     if is_recurrent:
         lanes = gru(lanes, hidden, acts, weights[1], weights[2], biases[1], biases[2])
     else:
-        lanes = linear(lanes, relu, weights[1], biases[1])
+        lanes = linear(lanes, weights[1], biases[1])
+        relu((lanes,), (lanes,))
     features = from_lanes(lanes, *acts.shape)
     for i in range(2 + is_recurrent, len(weights)):
-        lanes = linear(lanes, i + 1 < len(weights), weights[i], biases[i])
+        lanes = linear(lanes, weights[i], biases[i])
+        if i + 1 < len(weights):
+            relu((lanes,), (lanes,))
     return from_lanes(lanes, *acts.shape), features
 
 
 @compiled()
 def gru_step(x: np.ndarray, hidden: np.ndarray, acts: np.ndarray, own: Any) -> np.ndarray:
     """``[R, 1, A, H]``, from a GRU alone with its ``own`` weights and biases."""
-    no_ids: Any = np.int64(0)
+    no_ids: Any = np.int64(0)  # for a literal, numba compiles a callee again
     return from_lanes(gru(to_lanes(x, len(own[0]), no_ids), hidden, acts, *own), *acts.shape)
 
 
@@ -75,7 +79,7 @@ def from_lanes(lanes: np.ndarray, n_rows: int, n_agents: int) -> np.ndarray:
 
 
 @compiled(inner=True, **FAST)
-def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
+def linear(x: np.ndarray, weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
     """``weight`` is ``[G, outputs, inputs]`` and ``bias`` ``[G, outputs]``."""
     out = empty((len(x), bias.shape[1], x.shape[2]), F32)
     for g in range(len(x)):
@@ -83,9 +87,6 @@ def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> n
             for lane in range(x.shape[2]):
                 out[g, j, lane] = bias[g, j]
         add_product(weight[g], x[g], out[g])
-    if relu:
-        for j in range(out.size):
-            out.flat[j] = F32(0) if out.flat[j] < 0 else out.flat[j]
     return out
 
 
@@ -93,30 +94,28 @@ def linear(x: np.ndarray, relu: bool, weight: np.ndarray, bias: np.ndarray) -> n
 def gru(
     x: np.ndarray,
     hidden: np.ndarray,  # [R, A, H]
-    advance: np.ndarray,  # [R, A] bool
+    acts: np.ndarray,  # [R, A] bool
     w_ih: np.ndarray,  # [G, 3H, F]
     w_hh: np.ndarray,  # [G, 3H, H]
     b_ih: np.ndarray,  # [G, 3H]
     b_hh: np.ndarray,  # [G, 3H]
 ) -> np.ndarray:
-    """The next state, in lanes. ``marl.GRU`` has the equations."""
+    """The next state, in lanes."""
     no_ids: Any = np.int64(0)
-    relu: Any = np.bool_(False)
-    before = to_lanes(hidden, len(x), no_ids)
-    from_input, from_hidden = linear(x, relu, w_ih, b_ih), linear(before, relu, w_hh, b_hh)
-    after, size = empty(before.shape, F32), before[0].size
+    before, size = to_lanes(hidden, len(x), no_ids), hidden.shape[2]
+    from_input, from_hidden = linear(x, w_ih, b_ih), linear(before, w_hh, b_hh)
+    after = empty(before.shape, F32)
     for g in range(len(x)):
-        gi, gh, h, new = from_input[g], from_hidden[g], before[g], after[g]
-        for j in range(2 * size):  # r, and then z
-            gi.flat[j] = sigmoid(gi.flat[j] + gh.flat[j])
-        for j in range(size):
-            new.flat[j] = tanh(gi.flat[2 * size + j] + gi.flat[j] * gh.flat[2 * size + j])
-        for j in range(size):
-            new.flat[j] += gi.flat[size + j] * (h.flat[j] - new.flat[j])
-    width = advance.shape[1] // len(x)
-    for row in range(len(advance)):
-        for a in range(advance.shape[1]):
-            if not advance[row, a]:
+        gi, gh = from_input[g], from_hidden[g]
+        gates, n = gi[: 2 * size], gi[2 * size :]
+        for j in range(gates.size):
+            gates.flat[j] += gh.flat[j]
+        sigmoid((gates,), (gates,))
+        advance((gates, gates[size:], n, gh[2 * size :], before[g]), (n, after[g]))
+    width = acts.shape[1] // len(x)
+    for row in range(len(acts)):
+        for a in range(acts.shape[1]):
+            if not acts[row, a]:
                 for j in range(hidden.shape[2]):
                     after[a // width, j, row * width + a % width] = hidden[row, a, j]
     return after

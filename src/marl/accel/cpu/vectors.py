@@ -29,6 +29,7 @@ def _block_shape() -> tuple[int, int, int]:
 ROWS, VECTORS, LANES = _block_shape()
 WINDOW = 64  # columns of a left factor whose zeros are marked in one integer
 SPARSE_WIDTH = 8 * LANES  # with fewer sums, each would wait for its own last addition
+_RIFFLE = (0, 8, 1, 9, 4, 12, 5, 13), (2, 10, 3, 11, 6, 14, 7, 15)
 
 
 def are_matrices(*types: Any) -> bool:
@@ -44,10 +45,10 @@ def _strips(heights: tuple[int, ...], n_vectors: int, lanes: int) -> Any:
 
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> Any:
         a, b, start, c = _matrices(context, code, signature, arguments[:4])
-        with _steps(code, arguments[4], c.shape[1], n_vectors * lanes) as (j, next_column):
+        with steps(code, arguments[4], c.shape[1], n_vectors * lanes) as (j, next_column):
             next_row = j.type(0)
             for height in heights:
-                with _steps(code, next_row, c.shape[0], height) as (i, next_row):
+                with steps(code, next_row, c.shape[0], height) as (i, next_row):
                     rows = [code.add(i, i.type(row)) for row in range(height)]
                     columns = [code.add(j, j.type(v * lanes)) for v in range(n_vectors)]
                     sums = _Sums(code, (a, b, start, c), rows, columns, lanes)
@@ -88,7 +89,7 @@ def _matrices(context: Any, code: Any, signature: Any, values: Sequence[Any]) ->
 
 
 @contextmanager
-def _steps(code: Any, first: Any, end: Any, size: int) -> Iterator[tuple[Any, Any]]:
+def steps(code: Any, first: Any, end: Any, size: int) -> Iterator[tuple[Any, Any]]:
     """A loop over the whole steps that fit. Yields where each starts, and where the last ends."""
     step = end.type(size)
     stop = code.sub(end, code.urem(code.sub(end, first), step))
@@ -182,12 +183,18 @@ def sparse_strip(_: Any, a: Any, b: Any, start: Any, c: Any, j: Any, first: Any,
             bits = code.lshr(_nonzeros(code, a, row, window), code.sub(first, window))
             return code.and_(bits, wanted)
 
-        # A row's length is never predicted, so the next row's marks must be ready at its end.
-        ahead = cgutils.alloca_once_value(code, marks(number(0)))
+        # Marks take long to come, so they are found a row ahead. LLVM would undo that if it could
+        # tell which of the two places a row reads.
+        both = cgutils.alloca_once(code, ir.IntType(WINDOW), 2)
+
+        def place(row: Any) -> Any:
+            return code.gep(both, [code.and_(row, number(1))])
+
+        code.store(marks(number(0)), both)
         with cgutils.for_range(code, a.shape[0]) as i:
-            bits, below = code.load(ahead), code.add(i.index, number(1))
+            bits, below = code.load(place(i.index)), code.add(i.index, number(1))
             is_last = code.icmp_signed("==", below, a.shape[0])
-            code.store(marks(code.select(is_last, i.index, below)), ahead)
+            code.store(marks(code.select(is_last, i.index, below)), place(below))
             sums = _Sums(code, matrices, [i.index], columns, LANES)
             with _set_bits(code, bits) as k:
                 sums.add(code.add(first, k))
@@ -216,14 +223,22 @@ def turn_square(_: Any, source: Any, target: Any, i: Any, j: Any) -> Any:
 
     def emit(context: Any, code: Any, signature: Any, arguments: Any) -> None:
         (source, target), (i, j) = _matrices(context, code, signature, arguments[:2]), arguments[2:]
-        vector, picks = ir.VectorType(ir.FloatType(), 8), ir.VectorType(ir.IntType(32), 8)
-        places = (source.address(code.add(i, i.type(k)), j, vector) for k in range(8))
-        rows = [code.load(place, align=4) for place in places]
-        halves = picks([0, 8, 1, 9, 2, 10, 3, 11]), picks([4, 12, 5, 13, 6, 14, 7, 15])
-        for _ in range(3):  # each riffle moves one bit of the row's number into the column's
-            rows = [code.shuffle_vector(*rows[k::4], half) for k in range(4) for half in halves]
-        for k, row in enumerate(rows):
-            code.store(row, target.address(code.add(j, j.type(k)), i, vector), align=4)
+        four = ir.VectorType(ir.FloatType(), 4)
+
+        def mixed(x: Any, y: Any, *picks: int) -> Any:
+            return code.shuffle_vector(x, y, ir.VectorType(ir.IntType(32), 8)(picks))
+
+        for left in (0, 4):
+            column = code.add(j, j.type(left))
+            places = (source.address(code.add(i, i.type(k)), column, four) for k in range(8))
+            fours = [code.load(place, align=4) for place in places]
+            # Two squares of four side by side, since a move between a vector's halves is slow.
+            rows = [mixed(*fours[k::4], *range(8)) for k in range(4)]
+            for _ in range(2):  # each riffle moves one bit of the row's number into the column's
+                rows = [mixed(*rows[k::2], *half) for k in range(2) for half in _RIFFLE]
+            for k, row in enumerate(rows):
+                place = target.address(code.add(column, j.type(k)), i, row.type)
+                code.store(row, place, align=4)
 
     fits = are_matrices(source, target) and source.layout == target.layout == "C"
     return (numba.void(source, target, numba.intp, numba.intp), emit) if fits else None
