@@ -6,7 +6,7 @@ The weights are those of the layers in order. The outputs are the head's, and th
 import math
 from abc import abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -76,6 +76,15 @@ class GRUPass(Pass):
         return (d_x.reshape(self.shape), d_h0, None), d_weights
 
 
+class Arranged(NamedTuple):
+    """A recurrent agent's inputs, in the GRU's order."""
+
+    order: Order
+    x: np.ndarray  # [N, F]
+    shown: np.ndarray  # [B T A]: the state that each row's output is of
+    first_shown: int
+
+
 class AgentPass(Pass):
     """Of ``x`` ``[B, T, A, F]``, ``alive``, ``h0`` ``[B, A, H]`` and ``acts`` ``[B, T, A]``.
 
@@ -83,6 +92,7 @@ class AgentPass(Pass):
     """
 
     n_unread = 1
+    arranged: Arranged | None = None  # it may be taken from another pass of the same inputs
 
     def forward(self, *inputs: np.ndarray) -> Sequence[np.ndarray]:
         return self.outputs(*inputs), self._features().reshape(*self.shape[:3], -1)
@@ -139,11 +149,14 @@ class RecurrentPass(AgentPass):
     def _forward(self, x: np.ndarray, alive: np.ndarray, *others: np.ndarray) -> np.ndarray:
         (h0, acts), weights = others, self.weights
         require_gru_shapes(x, h0, acts, weights[3][None])
-        self.order = order = gru_kernel.order_of(acts, 1)
-        self.shown, first_shown = _shown(order.after, alive)
+        if self.arranged is None:
+            order = gru_kernel.order_of(acts, 1)
+            self.arranged = Arranged(order, _taken(x, order.places), *_shown(order.after, alive))
+        order, rows, self.shown, first_shown = self.arranged
+        self.order = order
         self.body = Layers(weights[:2], spans_over(0, len(order.places)), relu_last=True)
         self.gru = Recurrence([w[None] for w in weights[2:6]], order, self.wanted is not None)
-        self.states = self.gru.forward(self.body.forward(_taken(x, order.places)), h0)
+        self.states = self.gru.forward(self.body.forward(rows), h0)
         self.head = Layers(weights[6:], spans_over(first_shown, len(self.states)), relu_last=False)
         return _taken(self.head.forward(self.states), self.shown)
 
@@ -166,10 +179,11 @@ def agent_pass(weights: Sequence[Any]) -> type[AgentPass]:
 
 
 def agent_forward(
-    weights: list[np.ndarray], learns: bool, *inputs: np.ndarray
-) -> tuple[Pass, np.ndarray]:
+    weights: list[np.ndarray], learns: bool, *inputs: np.ndarray, arranged: Arranged | None = None
+) -> tuple[AgentPass, np.ndarray]:
     """A pass outside autograd, and its outputs."""
     own = agent_pass(weights)(weights, [False] * len(inputs) if learns else None)
+    own.arranged = arranged
     return own, own.outputs(*inputs)
 
 

@@ -57,8 +57,10 @@ class SumPass(Pass):
 def q_gradient(method: Method, rows: Rows) -> tuple[np.ndarray, list[np.ndarray]]:
     """Each episode's sums ``[B, 4]`` of the loss, |Q - y|, Q and y; and the weights' gradients."""
     inputs = rows.x, rows.alive, rows.h0, rows.acts
-    target_values = agent_forward(method.target.agent, False, *inputs)[1]
-    agent, values = agent_forward(method.online.agent, True, *inputs)
+    agent, target_values = agent_forward(method.target.agent, False, *inputs)
+    arranged = agent.arranged
+    del agent  # so that the next pass finds its memory still in the cache
+    agent, values = agent_forward(method.online.agent, True, *inputs, arranged=arranged)
     require_shape("the agents' values", values, rows.available.shape)
     require_shape("the target agents' values", target_values, rows.available.shape)
     judged = values if method.double_q else target_values
