@@ -8,9 +8,10 @@ import numpy as np
 import pytest
 import torch
 
-from marl.accel.cpu import shares, spare_cores
+from marl.accel.cpu import doze, shares, spare_cores
 from marl.accel.cpu.spare_cores import together
 from tests.running import CHAOS, Run
+from tests.waiting import eventually
 
 
 @pytest.fixture
@@ -188,3 +189,27 @@ def test_shares_cover_the_episodes_evenly(shape, n_weights, sizes):
     parts = [range(shape[0])[cut] for cut in shares.shares_of(shape, n_weights)]
     assert [*map(len, parts)] == sizes
     assert [i for part in parts for i in part] == [*range(shape[0])]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="threads doze only there")
+class TestDozing:
+    def test_it_looks_again_at_each_piece_of_news_and_ends_with_what_it_awaits(self, monkeypatch):
+        monkeypatch.setattr(doze, "DOZE_SECONDS", 1e4)
+        news, looks = doze.News(), []
+        news.tell()
+        dozer = threading.Thread(
+            target=news.doze_until, args=[lambda: looks.append(1) or len(looks) == 3], daemon=True
+        )
+        dozer.start()
+        for count in (1, 2):
+            eventually(lambda count=count: len(looks) == count)
+            assert dozer.is_alive()
+            news.tell()
+        eventually(lambda: not dozer.is_alive())
+        assert len(looks) == 3
+
+    def test_without_news_it_ends_by_itself(self):
+        (news := doze.News()).tell()
+        dozer = threading.Thread(target=news.doze_until, args=[bool], daemon=True)
+        dozer.start()
+        eventually(lambda: not dozer.is_alive())

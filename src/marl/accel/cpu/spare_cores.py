@@ -1,7 +1,7 @@
 """Jobs at once, on several cores. The results are the same bits as on one.
 
-Torch's own threads gain little on matrices this small, and spin while they wait. Sleeping threads
-that take whole jobs cost nothing when the machine is busy.
+Torch's own threads gain little on matrices this small, and spin while they wait. These take whole
+jobs and sleep between them, so they cost next to nothing when the machine is busy.
 """
 
 import os
@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import torch
 
+from marl.accel.cpu.doze import News
 from marl.core.cores import asked_threads, given_cores
 
 T = TypeVar("T")
@@ -61,18 +62,20 @@ class _Board:
         self._jobs: list[_Job] = []
         self._lock = threading.RLock()  # Ctrl-C inside a condition's own `with` could leave it held
         self._changed = threading.Condition(self._lock)
+        self._news = News()
         # Python waits for it on exit. Asking torch for its threads gives a new one that limit.
         self._pool = ThreadPoolExecutor(n_spare or 1, "spare_core", torch.get_num_threads)
 
     def post(self, jobs: list[_Job]) -> None:
         with self._lock:
             self._jobs += jobs
-            self._changed.notify_all()
+            self._tell()
         for _ in jobs:
             self._pool.submit(self._work_on_oldest)  # given a job, it would keep its arrays alive
 
     def work_until(self, awaited: _Job) -> None:
         while not awaited.done:
+            self._news.doze_until(lambda: self._jobs or awaited.done)
             with self._lock:
                 self._changed.wait_for(lambda: self._jobs or awaited.done)
                 others = [] if awaited.done else self._jobs
@@ -83,6 +86,8 @@ class _Board:
         """If another thread is quicker to take it, then on the next."""
         while (oldest := self._jobs[:1]) and not self._work(*oldest):
             pass
+        del oldest  # and with it the job's arrays
+        self._news.doze_until(lambda: self._jobs)
 
     def _work(self, job: _Job) -> bool:
         """False if another thread has taken it."""
@@ -102,8 +107,12 @@ class _Board:
             if is_mine:
                 with self._lock:
                     job.done = True
-                    self._changed.notify_all()
+                    self._tell()
         return is_mine
+
+    def _tell(self) -> None:
+        self._changed.notify_all()
+        self._news.tell()
 
 
 _board = _Board(0)
