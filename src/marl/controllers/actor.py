@@ -30,7 +30,8 @@ class Actor:
             if True in first.tolist():
                 starting = torch.from_numpy(slots[first])
                 for name, blank in self._blank.items():
-                    self._memory[name] = self._memory[name].index_put((starting,), blank)
+                    if blank.numel():
+                        self._memory[name] = self._memory[name].index_put((starting,), blank)
             return self._act(slots, view, situation)
 
     def _act(self, slots: np.ndarray, view: View, situation: Situation) -> Decision:

@@ -45,7 +45,7 @@ def emitted(typer: Callable[..., Any], *helpers: Callable[..., Any]) -> Any:
 
     Those are compiled again after an edit of its file, or of its ``helpers``' files.
     """
-    emitter = intrinsic(typer)
+    emitter: Any = intrinsic(typer)
     emitter.files = [*map(inspect.getfile, (typer, *helpers))]
     return emitter
 

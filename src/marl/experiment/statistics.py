@@ -20,16 +20,17 @@ class Means:
         self._sums: dict[str, list[float]] = {}  # count, mean, sum of squared deviations
 
     def add(self, values: Mapping[str, Tensor | float]) -> None:
-        tensors = {k: v for k, v in values.items() if isinstance(v, Tensor)}
+        tensors = {k: v for k, v in values.items() if _is_away(v)}
         if tensors:  # fetched together, since each fetch would wait for a GPU
             numbers = torch.stack(list(tensors.values())).tolist()
             values = {**values, **dict(zip(tensors, numbers, strict=True))}
         for name, value in values.items():
             sums = self._sums.setdefault(name, [0, 0.0, 0.0])
-            deviation = float(value) - sums[1]
+            number = float(value.item() if isinstance(value, Tensor) else value)
+            deviation = number - sums[1]
             sums[0] += 1
             sums[1] += deviation / sums[0]
-            sums[2] += deviation * (float(value) - sums[1])
+            sums[2] += deviation * (number - sums[1])
 
     def pop(self) -> dict[str, tuple[float, float]]:
         """Each name's mean and standard deviation."""

@@ -42,6 +42,7 @@ class Recorder:
         self._cut_before: dict[int, dict[str, Any]] = {}  # by slot: sums so far, and the memory
         self._shown: list[str] = []
         self._longest = 0
+        self._common_row: int | None = None  # every slot's last row, if known to be the same
 
     def see(self, rows: Rows) -> list[tuple[Episode, EpisodeSummary]]:
         """Store a report. Returns the episodes that it ends."""
@@ -79,7 +80,7 @@ class Recorder:
             self._cut_before[fragment.slot] = {**totals, "memory": memory_of(fragment.slot)}
         for array in self._data.values():
             array[slots, 0] = array[slots, self._last_row[slots]]
-        self._last_row[slots] = 0
+        self._last_row[slots], self._common_row = 0, None
         return [fragment for fragment, _ in handed]
 
     @property
@@ -90,7 +91,7 @@ class Recorder:
     def forget(self) -> None:
         """Drop every open episode."""
         self._whole[:] = False
-        self._last_row[:] = 0
+        self._last_row[:], self._common_row = 0, None
 
     def state_dict(self) -> State:
         n_rows = self._last_row.max(initial=0) + 1
@@ -106,7 +107,7 @@ class Recorder:
         self._data = {name: self._placed(name, x) for name, x in state["data"].items()}
         self._shown = state["shown"]
         self._last_row, self._whole = state["last_row"], state["whole"]
-        self._cut_before = state["cut_before"]
+        self._cut_before, self._common_row = state["cut_before"], None
 
     def _placed(self, name: str, array: Any) -> Any:
         return put_on(self._devices.get(name), array)
@@ -119,9 +120,16 @@ class Recorder:
         if True in first.tolist():
             self._whole[slots[first]] = True
             self._last_row[slots[first]] = -1
+            self._common_row = None
             for slot in slots[first].tolist():
                 self._cut_before.pop(slot, None)
-        self._last_row[_ALL if len(slots) == len(self._last_row) else slots] += 1
+        if self._common_row is not None and len(slots) == len(self._last_row):
+            self._common_row += 1
+            self._last_row.fill(self._common_row)
+        else:
+            self._last_row[slots] += 1
+            some, *others = set(self._last_row.tolist())
+            self._common_row = None if others else some
         at, self._longest = self._latest(slots)
         if self._longest >= self._data["alive"].shape[1]:
             self._grow(axis=1, by=self._longest)
@@ -133,17 +141,16 @@ class Recorder:
 
     def _latest(self, slots: np.ndarray) -> tuple[tuple[Any, Any], int]:
         """An index of these slots' latest rows, and the furthest of those rows."""
-        rows = self._last_row
-        if len(slots) == len(rows) and len(distinct := set(rows.tolist())) == 1:
-            return (_ALL, row := distinct.pop()), row  # in lock-step, and a slice is quicker
-        rows = rows[slots]
+        if (row := self._common_row) is not None and len(slots) == len(self._last_row):
+            return (_ALL, row), row  # in lock-step, and a slice is quicker
+        rows = self._last_row[slots]
         return (slots, rows), max(rows.tolist(), default=0)
 
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():
             self._data[name] = lengthened(array, axis, by)
         if axis == 0:
-            self._last_row = np.pad(self._last_row, (0, by))
+            self._last_row, self._common_row = np.pad(self._last_row, (0, by)), None
             self._whole = np.pad(self._whole, (0, by))
 
     def _hand_over(

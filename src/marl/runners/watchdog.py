@@ -11,7 +11,7 @@ from marl.envs.contract import Rows
 
 logger = logging.getLogger(__name__)
 
-LONGEST_EPISODE = 30_000  # steps
+SHORT_EPISODE, LONGEST_EPISODE = 1024, 30_000  # steps
 MOST_OPEN_BYTES = 1e9
 
 
@@ -28,11 +28,12 @@ class Watchdog:
         """``steps`` of the longest stretch that is kept whole, and the bytes to hold all such."""
         self._saw_an_ending |= rows.n_ended > 0
         self._check_masks(rows)
-        self._check_length(steps, bytes_held)
+        if steps > (self._longest or SHORT_EPISODE):
+            self._check_length(steps, bytes_held)
 
     def _check_masks(self, rows: Rows) -> None:
         allowed = rows.view["avail_actions"]
-        if self._warned or np.count_nonzero(allowed) == allowed.size:
+        if self._warned or 0 not in allowed.tobytes():  # far quicker than NumPy's all()
             return
         can_choose = np.logical_or.reduceat(allowed[rows.n_ended :], self._starts, -1).all(-1)
         if len(stuck := np.argwhere(rows.view["acts"][rows.n_ended :] > can_choose)):
@@ -44,7 +45,7 @@ class Watchdog:
             )
 
     def _check_length(self, steps: int, bytes_held: int) -> None:
-        is_in_doubt = steps > 1024 and not (self._longest or self._saw_an_ending)
+        is_in_doubt = not (self._longest or self._saw_an_ending)
         if steps > (self._longest or LONGEST_EPISODE):
             problem = f"An episode has not ended in {steps - 1:,} steps."
         elif is_in_doubt and bytes_held > MOST_OPEN_BYTES:

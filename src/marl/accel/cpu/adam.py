@@ -91,11 +91,11 @@ class AdamStep:
         states: list[Any] = [*map(self._optimiser.torch.state.get, self._weights)]
         if not all(states) or {*map(id, trained)} != {*map(id, self._weights)}:
             return False
-        by_weight = [(w, *_STATE(own)) for w, own in zip(self._weights, states, strict=True)]
-        places = [*map(Tensor.data_ptr, chain(*by_weight))]
-        if places != self._places:
-            if not all(kernels_serve(x) and x.is_contiguous() for own in by_weight for x in own):
+        tensors = [*chain(self._weights, *map(_STATE, states))]
+        if (places := [*map(Tensor.data_ptr, tensors)]) != self._places:
+            if not all(kernels_serve(x) and x.is_contiguous() for x in tensors):
                 return False
+            by_weight = ((w, *_STATE(own)) for w, own in zip(self._weights, states, strict=True))
             self._places = places
             self._views = [[x.detach().numpy().ravel() for x in own] for own in by_weight]
         return True

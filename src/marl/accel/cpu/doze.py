@@ -9,6 +9,7 @@ import sys
 import time
 from collections.abc import Callable
 from math import ceil, inf
+from typing import Any
 
 import numba
 import numpy as np
@@ -18,7 +19,7 @@ from marl.core.compiled import compiled
 DOZE_SECONDS = 0.02 if sys.platform == "linux" else 0.0  # after the latest news
 NAP_MICROSECONDS = 20
 LATE_MICROSECONDS = 50  # Linux ends a sleep so much later
-_usleep = numba.types.ExternalFunction("usleep", numba.int32(numba.uint32))
+_usleep: Any = numba.types.ExternalFunction("usleep", numba.int32(numba.uint32))
 
 
 class News:

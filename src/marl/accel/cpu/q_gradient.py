@@ -104,7 +104,7 @@ def _choose(
 
 def _unchoose(d_q: np.ndarray, taken: np.ndarray, n_actions: int) -> np.ndarray:
     d_values = np.zeros((*taken.shape, n_actions), F32)
-    d_values.put(np.arange(0, d_values.size, n_actions) + taken.ravel(), d_q)
+    d_values.ravel()[np.arange(0, d_values.size, n_actions) + taken.ravel()] = d_q.ravel()
     return d_values
 
 
