@@ -35,10 +35,11 @@ class Ring:
             is_near = self.expected / 4 < needed <= self.expected
             self._grow(self.expected if is_near else int(needed * GROWTH))
         first = self.stop % self.capacity
-        arrays = self._arrays if first + count <= self.capacity else {}
+        stretch = slice(first, first + count)
+        arrays = self._arrays if stretch.stop <= self.capacity else {}
         for name, store in self._data.items():
             if isinstance(own := rows[name], np.ndarray) and name in arrays:
-                arrays[name][first : first + count] = own
+                arrays[name][stretch] = own
             elif isinstance(own, Tensor):
                 self._write(store, self.capacity, self.stop, own)
             else:

@@ -58,7 +58,7 @@ class _Board:
     """Jobs for whichever thread is free, so a short job's thread takes shares of a long one."""
 
     def __init__(self, n_spare: int) -> None:
-        self.n_spare = n_spare
+        self.n_spare, self._n_serving = n_spare, 0
         self._jobs: list[_Job] = []
         self._lock = threading.RLock()  # Ctrl-C inside a condition's own `with` could leave it held
         self._changed = threading.Condition(self._lock)
@@ -70,8 +70,9 @@ class _Board:
         with self._lock:
             self._jobs += jobs
             self._tell()
-        for _ in jobs:
-            self._pool.submit(self._work_on_oldest)  # given a job, it would keep its arrays alive
+            for _ in jobs[: self.n_spare - self._n_serving]:
+                self._pool.submit(self._serve)
+                self._n_serving += 1
 
     def work_until(self, awaited: _Job) -> None:
         while not awaited.done:
@@ -82,15 +83,19 @@ class _Board:
                 job = others[0] if others and awaited not in others else awaited
             self._work(job)
 
-    def _work_on_oldest(self) -> None:
-        """If another thread is quicker to take it, then on the next."""
-        while (oldest := self._jobs[:1]) and not self._work(*oldest):
-            pass
-        del oldest  # and with it the job's arrays
-        self._news.doze_until(lambda: self._jobs)
+    def _serve(self) -> None:
+        """A spare thread takes the oldest job, until none has come for a while."""
+        while True:
+            while oldest := self._jobs[:1]:
+                self._work(oldest.pop())
+            self._news.doze_until(lambda: self._jobs)
+            with self._lock:
+                if not self._jobs:
+                    self._n_serving -= 1
+                    return
 
-    def _work(self, job: _Job) -> bool:
-        """False if another thread has taken it."""
+    def _work(self, job: _Job) -> None:
+        """Unless another thread has taken it."""
         is_mine = False
         try:
             with self._lock:
@@ -108,7 +113,6 @@ class _Board:
                 with self._lock:
                     job.done = True
                     self._tell()
-        return is_mine
 
     def _tell(self) -> None:
         self._changed.notify_all()
