@@ -63,8 +63,9 @@ def _compile_in_turn(kernel: Any, signature: Any) -> Any:
         with suppress(AttributeError, OSError, NotImplementedError):  # sharing is only a saving
             lock = FileLock(f"{kernel._cache._cache_file._index_path}.lock")
             turn.enter_context(lock.acquire(TURN_SECONDS))
-        turn.callback(setattr, numba.config, "OPT", level := numba.config.OPT)
-        numba.config.OPT = min(level, type(level)(2))  # 3 takes a tenth longer, and gains nothing
+        config: Any = numba.config
+        turn.callback(setattr, config, "OPT", level := config.OPT)
+        config.OPT = min(level, type(level)(2))  # 3 takes a tenth longer, and gains nothing
         return type(kernel).compile(kernel, signature)
 
 
