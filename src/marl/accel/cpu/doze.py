@@ -1,7 +1,7 @@
 """Waiting a moment for another thread, in naps too short for the core to be given up.
 
-A virtual machine's host takes an idle core away, and often hands back the other half of the very
-core that woke it. Both threads then run at half speed. Unlike a spin, naps leave the core to anyone
+On a virtual machine, after a core has idled, it and the one that woke it often both run at half
+speed, as if the host had put them on one real core. Unlike a spin, naps leave the core to anyone
 who has work for it.
 """
 

@@ -82,6 +82,7 @@ def forward(
     """
     size, most = h0.shape[1], max(CHUNK_ROWS, len(h0))
     states, before = empty((len(h0) + len(x), size), F32), empty((len(h0), size), F32)
+    # An odd number of rows, so that the planes compete less for the same cache lines.
     tape = empty((4, (len(x) if keep else most) | 1, size), F32)
     offsets = empty((3, 1, size), F32)
     for j in range(h0.size):
