@@ -14,11 +14,11 @@ from marl.core.rewards import RewardSettings
 from marl.core.scheme import Layout
 from marl.core.stateful import State
 from marl.envs.contract import Rows
+from marl.runners.cursors import Cursors
 
 _MADE_AT_THE_END = ("reward", "terminated", "truncated")
 _EARNED = ("team_reward", "agent_rewards")  # they arrive one row after the action that earned them
 
-_ALL = slice(None)
 FIRST_ROWS = 64  # for each slot
 
 Totals = dict[str, Any]  # of an episode: its length, and the sum of each of the above
@@ -37,12 +37,11 @@ class Recorder:
             for name, field in layout.fields.items()
             if name not in _MADE_AT_THE_END
         }
-        self._last_row = np.zeros(0, np.int64)
+        self._cursors = Cursors(np.zeros(0, np.int64))
         self._whole = np.zeros(0, bool)  # False for an episode whose start was not seen
         self._cut_before: dict[int, dict[str, Any]] = {}  # by slot: sums so far, and the memory
         self._shown: list[str] = []
         self._longest = 0
-        self._common_row: int | None = None  # every slot's last row, if known to be the same
 
     def see(self, rows: Rows) -> list[tuple[Episode, EpisodeSummary]]:
         """Store a report. Returns the episodes that it ends."""
@@ -61,7 +60,7 @@ class Recorder:
 
     def note(self, slots: np.ndarray, decision: Decision) -> None:
         """Store the answer to each slot's latest row."""
-        at, _ = self._latest(slots)
+        at, _ = self._cursors.latest(slots)
         discrete, continuous = decision.actions
         answers = {"actions": discrete, "continuous_actions": continuous, **decision.extras}
         for name, values in answers.items():
@@ -72,32 +71,32 @@ class Recorder:
         self, memory_of: Callable[[int], Mapping[str, np.ndarray]], at_least: int = 1
     ) -> list[Episode]:
         """Hand over the open stretches of ``at_least`` steps. Each goes on from its last row."""
-        (slots,) = (self._whole & (self._last_row >= at_least)).nonzero()
+        (slots,) = (self._whole & (self._cursors.rows >= at_least)).nonzero()
         if not len(slots):
             return []
         handed = self._hand_over(slots, False, False)
         for fragment, totals in handed:
             self._cut_before[fragment.slot] = {**totals, "memory": memory_of(fragment.slot)}
         for array in self._data.values():
-            array[slots, 0] = array[slots, self._last_row[slots]]
-        self._last_row[slots], self._common_row = 0, None
+            array[slots, 0] = array[slots, self._cursors.rows[slots]]
+        self._cursors.move(slots, 0)
         return [fragment for fragment, _ in handed]
 
     @property
     def extent(self) -> tuple[int, int]:
         """The steps of the longest stretch in the latest report, and the bytes to hold them all."""
-        return self._longest, len(self._last_row) * self._longest * self._row_bytes
+        return self._longest, len(self._whole) * self._longest * self._row_bytes
 
     def forget(self) -> None:
         """Drop every open episode."""
         self._whole[:] = False
-        self._last_row[:], self._common_row = 0, None
+        self._cursors.move(slice(None), 0)
 
     def state_dict(self) -> State:
-        n_rows = self._last_row.max(initial=0) + 1
+        n_rows = self._cursors.rows.max(initial=0) + 1
         return {
             "data": {name: array[:, :n_rows] for name, array in self._data.items()},
-            "last_row": self._last_row,
+            "last_row": self._cursors.rows,
             "whole": self._whole,
             "cut_before": self._cut_before,
             "shown": self._shown,
@@ -106,31 +105,23 @@ class Recorder:
     def load_state_dict(self, state: State) -> None:
         self._data = {name: self._placed(name, x) for name, x in state["data"].items()}
         self._shown = state["shown"]
-        self._last_row, self._whole = state["last_row"], state["whole"]
-        self._cut_before, self._common_row = state["cut_before"], None
+        self._cursors, self._whole = Cursors(state["last_row"]), state["whole"]
+        self._cut_before = state["cut_before"]
 
     def _placed(self, name: str, array: Any) -> Any:
         return put_on(self._devices.get(name), array)
 
     def _append(self, rows: Rows, part: slice) -> None:
         slots, first = rows.slot[part], rows.first[part]
-        if (last := slots.item(-1)) >= len(self._last_row):
-            self._grow(axis=0, by=last + 1 - len(self._last_row))
+        if (last := slots.item(-1)) >= len(self._whole):
+            self._grow(axis=0, by=last + 1 - len(self._whole))
             self._shown = list(rows.view)
         if True in first.tolist():
             self._whole[slots[first]] = True
-            self._last_row[slots[first]] = -1
-            self._common_row = None
+            self._cursors.move(slots[first], -1)
             for slot in slots[first].tolist():
                 self._cut_before.pop(slot, None)
-        if self._common_row is not None and len(slots) == len(self._last_row):
-            self._common_row += 1
-            self._last_row.fill(self._common_row)
-        else:
-            self._last_row[slots] += 1
-            some, *others = set(self._last_row.tolist())
-            self._common_row = None if others else some
-        at, self._longest = self._latest(slots)
+        at, self._longest = self._cursors.advance(slots)
         if self._longest >= self._data["alive"].shape[1]:
             self._grow(axis=1, by=self._longest)
         data, is_whole = self._data, len(slots) == len(rows.slot)
@@ -139,25 +130,18 @@ class Recorder:
         data["team_reward"][at] = rows.team_reward[part, None]
         data["agent_rewards"][at] = rows.rewards[part]
 
-    def _latest(self, slots: np.ndarray) -> tuple[tuple[Any, Any], int]:
-        """An index of these slots' latest rows, and the furthest of those rows."""
-        if (row := self._common_row) is not None and len(slots) == len(self._last_row):
-            return (_ALL, row), row  # in lock-step, and a slice is quicker
-        rows = self._last_row[slots]
-        return (slots, rows), max(rows.tolist(), default=0)
-
     def _grow(self, axis: int, by: int) -> None:
         for name, array in self._data.items():
             self._data[name] = lengthened(array, axis, by)
         if axis == 0:
-            self._last_row, self._common_row = np.pad(self._last_row, (0, by)), None
+            self._cursors = Cursors(np.pad(self._cursors.rows, (0, by)))
             self._whole = np.pad(self._whole, (0, by))
 
     def _hand_over(
         self, slots: np.ndarray, terminated: np.ndarray | bool, truncated: np.ndarray | bool
     ) -> list[tuple[Episode, Totals]]:
         """The open episodes of ``slots``, copied out together, and each one's sums so far."""
-        lengths = self._last_row[slots]
+        lengths = self._cursors.rows[slots]
         n_rows = lengths.max() + 1
         no_step = np.arange(n_rows) >= lengths[:, None]
         blocks = {}

@@ -28,8 +28,7 @@ class Watchdog:
         """``steps`` of the longest stretch that is kept whole, and the bytes to hold all such."""
         self._saw_an_ending |= rows.n_ended > 0
         self._check_masks(rows)
-        if steps > (self._longest or SHORT_EPISODE):
-            self._check_length(steps, bytes_held)
+        self._check_length(steps, bytes_held)
 
     def _check_masks(self, rows: Rows) -> None:
         allowed = rows.view["avail_actions"]
@@ -45,7 +44,7 @@ class Watchdog:
             )
 
     def _check_length(self, steps: int, bytes_held: int) -> None:
-        is_in_doubt = not (self._longest or self._saw_an_ending)
+        is_in_doubt = steps > SHORT_EPISODE and not (self._longest or self._saw_an_ending)
         if steps > (self._longest or LONGEST_EPISODE):
             problem = f"An episode has not ended in {steps - 1:,} steps."
         elif is_in_doubt and bytes_held > MOST_OPEN_BYTES:

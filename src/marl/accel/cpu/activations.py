@@ -24,12 +24,6 @@ def _power_of_two(t: Floats) -> tuple[Floats, Floats, Floats]:
     return whole.shifted(MANTISSA_BITS), q, p
 
 
-def _sigmoid(x: Floats) -> Floats:
-    s, q, p = _power_of_two(x * (-1 / LN2))
-    below = q - p
-    return below / (below + s * (q + p))
-
-
 def _tanh(x: Floats) -> Floats:
     """Near 0, s is 1, so no digits cancel."""
     s, q, p = _power_of_two(x * (2 / LN2))
@@ -55,7 +49,9 @@ def elu(x: Floats) -> list[Floats]:
 
 @elementwise
 def sigmoid(x: Floats) -> list[Floats]:
-    return [_sigmoid(x)]
+    s, q, p = _power_of_two(x * (-1 / LN2))
+    below = q - p
+    return [below / (below + s * (q + p))]
 
 
 @elementwise

@@ -152,24 +152,26 @@ class RecurrentPass(AgentPass):
         if self.arranged is None:
             order = gru_kernel.order_of(acts, 1)
             self.arranged = Arranged(order, _taken(x, order.places), *_shown(order.after, alive))
-        order, rows, self.shown, first_shown = self.arranged
-        self.order = order
+        order, rows, shown, first_shown = self.arranged
         self.body = Layers(weights[:2], spans_over(0, len(order.places)), relu_last=True)
         self.gru = Recurrence([w[None] for w in weights[2:6]], order, self.wanted is not None)
         self.states = self.gru.forward(self.body.forward(rows), h0)
         self.head = Layers(weights[6:], spans_over(first_shown, len(self.states)), relu_last=False)
-        return _taken(self.head.forward(self.states), self.shown)
+        return _taken(self.head.forward(self.states), shown)
 
     def _features(self) -> np.ndarray:
-        return _taken(self.states, self.order.after)
+        assert self.arranged
+        return _taken(self.states, self.arranged.order.after)
 
     def _backward(self, d_out: np.ndarray, d_read: np.ndarray | None, wanted: bool) -> Backward:
-        d, d_head = self.head.backward(_untaken(d_out, self.shown, len(self.states)), True)
+        assert self.arranged
+        order, _, shown, _ = self.arranged
+        d, d_head = self.head.backward(_untaken(d_out, shown, len(self.states)), True)
         if d_read is not None:
-            add_at(d_read, self.order.after, d)
+            add_at(d_read, order.after, d)
         d, d_h0, d_gru = self.gru.backward(d)
         d, d_body = self.body.backward(d, wanted)
-        d_x = _untaken(d, self.order.places, len(d_out)) if wanted else d
+        d_x = _untaken(d, order.places, len(d_out)) if wanted else d
         return d_x, d_h0, d_body + [own[0] for own in d_gru] + d_head
 
 
